@@ -67,7 +67,7 @@ fn installed_a_warm_compiled_step_is_one_graph_and_two_copies() -> Result<()> {
     let residual = |net: &Bound, x: &Tensor| Ok(laplacian(|x| net.call(x), x)?.square().mean(..));
     let mut trainer = Trainer::new(model, ps, st, Adam::new(0.01), residual);
     let mut step = || {
-        trainer.set_learning_rate(0.001);
+        trainer.optimiser_mut().set_learning_rate(0.001)?;
         trainer.step(&x).map(drop)
     };
     (0..3).try_for_each(|_| step())?;

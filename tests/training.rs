@@ -31,6 +31,7 @@ fn train_classifier(dtype: DType) -> Result<(Params, f64)> {
     let (mut ps, st) = model.setup(&mut rng);
     let mut adam = Adam::new(0.01).setup(&ps);
     for batch in DataLoader::new(&stripes(&mut rng, 12_000), 96)?.shuffle(rng.split()).epoch() {
+        let batch = batch?;
         let grads =
             grad(|ps| cross_entropy(&model.apply(&batch.images, ps, &st)?.0, &batch.labels), &ps)?;
         adam.update(&mut ps, &grads)?;

@@ -187,7 +187,7 @@ impl Tensor {
             ));
         }
         self.known().ok_or_else(|| {
-            refusal("it has no values while compile or vmap traces it; branch with select, or train with Trainer::eager")
+            refusal("it has no values while compile or vmap traces it; branch with select, or use Trainer::eager or Minimiser::eager")
         })
     }
 

@@ -9,7 +9,6 @@ use std::process::ExitCode;
 use std::time::Instant;
 
 use clap::Parser;
-use indicatif::{ProgressBar, ProgressStyle};
 use luxel::prelude::*;
 
 /// Trains LeNet-5 on MNIST.
@@ -18,19 +17,24 @@ struct Options {
     /// A folder with the four IDX files, gzipped or not [default: download them into a cache]
     #[arg(long, value_name = "DIR")]
     data: Option<PathBuf>,
-    /// Passes over the training images
+    /// Passes over the training images, counting those of the checkpoint
     #[arg(long, value_name = "N", default_value_t = 3)]
     epochs: usize,
     /// Decides the initial weights and the order of the images
     #[arg(long, default_value_t = 0)]
     seed: u64,
+    /// Saves to this file every 100 steps and at the end, and resumes from it if it exists
+    #[arg(long, value_name = "FILE")]
+    checkpoint: Option<PathBuf>,
     /// cpu, cuda or cuda:N [default: a GPU if one can be used]
     #[arg(long)]
     device: Option<Device>,
 }
 
 fn main() -> ExitCode {
-    let outcome = run(Options::parse()).inspect_err(|error| eprintln!("error: {error}"));
+    let options = Options::parse();
+    let outcome =
+        World::run(|world| run(options, world)).inspect_err(|error| eprintln!("error: {error}"));
     if outcome.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
 
@@ -47,7 +51,7 @@ fn lenet() -> Chain {
     ]
 }
 
-fn run(options: Options) -> Result<(), Box<dyn Error>> {
+fn run(options: Options, world: &World) -> Result<(), Box<dyn Error>> {
     let folder = options.data.map_or_else(download::into_cache, Ok)?;
     let (train, test) = (data::load(&folder, "train")?, data::load(&folder, "t10k")?);
 
@@ -55,34 +59,32 @@ fn run(options: Options) -> Result<(), Box<dyn Error>> {
     let device = options.device.unwrap_or_else(gpu_device);
     let (ps, st) = model.setup(&mut rng).to_device(&device)?;
     let mut trainer =
-        Trainer::new(model.clone(), ps, st, Adam::new(1e-3), supervised(cross_entropy));
-    let mut loader = DataLoader::new(&train, 128)?.shuffle(rng.split());
-    let style = ProgressStyle::with_template("epoch {prefix} {wide_bar} {pos}/{len}, loss {msg}")?;
+        Trainer::new(model.clone(), ps, st, Adam::new(1e-3), supervised(cross_entropy))
+            .distribute(world)?;
+    let mut loader = DataLoader::new(&train, 128)?
+        .shuffle(rng.split())
+        .shard(world)
+        .on_device(&device)
+        .map(|(images, labels)| Ok((normalised(&images), labels)));
 
-    for epoch in 1..=options.epochs {
-        let (start, batches, mut total) = (Instant::now(), loader.batch_count(), 0.0);
-        let bar = ProgressBar::new(batches as u64)
-            .with_style(style.clone())
-            .with_prefix(epoch.to_string());
-        for batch in loader.epoch().on_device(&device) {
-            let (images, labels) = batch?;
-            let loss = trainer.step(&(normalised(&images), labels))?;
-            total += loss.item()?;
-            bar.set_message(format!("{loss:.3}"));
-            bar.inc(1);
-        }
-        bar.finish_and_clear();
-        println!("epoch {epoch}: mean loss {:.4}, {:.1?}", total / batches as f64, start.elapsed());
+    let start = Instant::now();
+    let mut fit = trainer.fit(&mut loader, options.epochs);
+    if let Some(path) = options.checkpoint {
+        fit = fit.checkpoint(path, 100);
     }
+    if !world.is_root() {
+        return Ok(fit.run().map(drop)?);
+    }
+    fit.on_epoch(|epoch| {
+        println!("{epoch}, after {:.1?}", start.elapsed());
+        Ok(())
+    })
+    .run()?;
 
-    let classifier = Predictor::new(model, trainer.params(), trainer.state())?;
-    let mut correct = 0.0;
-    for batch in DataLoader::new(&test, 500)?.epoch().on_device(&device) {
-        let (images, labels) = batch?;
-        let guesses = classifier.call(&normalised(&images))?.argmax(1);
-        correct += guesses.equal(&labels).cast(I64).sum(..).item()?;
-    }
-    println!("test accuracy: {:.2}%", 100.0 * correct / test.1.len() as f64);
+    let classifier = Predictor::new(model, trainer.params(), trainer.state())?.chunk_size(500);
+    let (images, labels) = test.to_device(&device)?;
+    let share = accuracy(&classifier.call(&normalised(&images))?, &labels)?;
+    println!("test accuracy: {:.2}%", 100.0 * share.item()?);
     Ok(())
 }
 

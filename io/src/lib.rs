@@ -3,8 +3,18 @@
 
 #![forbid(unsafe_code)]
 
+pub mod checkpoint;
+mod columns;
 mod encoding;
 mod file;
 pub mod idx;
 pub mod npy;
 pub mod safetensors;
+pub mod tensorboard;
+
+/// What Luxel's other crates build on. It may change in any release.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::columns::write_columns;
+    pub use crate::safetensors::checkpoint::shapes as checkpoint_shapes;
+}

@@ -24,12 +24,12 @@ fn a_trainer_moves_in_the_middle_of_a_run() -> Result<()> {
     let mut on_cpu = trainer();
     on_cpu.step(&batch(10))?;
     let mut on_gpu = [on_cpu.to_device(&gpu())?, on_cpu.to_device(&gpu())?.eager()];
-    for (step, batch) in (1..).zip(DataLoader::new(&batch(25), 10)?.epoch().on_device(&gpu())) {
+    for (step, batch) in (1..).zip(DataLoader::new(&batch(25), 10)?.on_device(&gpu()).epoch()) {
         let batch = batch?;
-        on_cpu.set_learning_rate(0.01 * f64::from(step));
+        on_cpu.optimiser_mut().set_learning_rate(0.01 * f64::from(step))?;
         let expected = on_cpu.step(&batch.to_device(&Device::Cpu)?)?;
         for trainer in &mut on_gpu {
-            trainer.set_learning_rate(0.01 * f64::from(step));
+            trainer.optimiser_mut().set_learning_rate(0.01 * f64::from(step))?;
             assert_agree(&trainer.step(&batch)?, &expected);
         }
     }

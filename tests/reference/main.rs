@@ -53,9 +53,7 @@ fn run(path: &Path, may_skip: bool) -> Result<Completion, Failed> {
             Err(error)
                 if may_skip
                     && call::is_missing(&error)
-                    && ["optim", "linalg", "seeds"]
-                        .iter()
-                        .any(|&group| case.spec["group"] == group) =>
+                    && ["linalg"].iter().any(|&group| case.spec["group"] == group) =>
             {
                 return Ok(Completion::ignored_with(error.to_string()));
             }

@@ -17,10 +17,9 @@ pub fn first_not_finite(tree: &impl Tree) -> Result<Option<String>> {
 
 /// A number that is not finite if any element is not, and otherwise only if a sum overflows. It
 /// costs one pass and no branch, so a compiled step can carry it.
-pub fn witness(loss: &Tensor, gradients: &impl Tree) -> Result<Tensor> {
-    let floats = gradients.leaves().into_iter().filter(|leaf| leaf.dtype().is_float());
+pub fn witness(loss: &Tensor, gradients: impl Iterator<Item = Tensor>) -> Result<Tensor> {
     let mut total = loss.clone();
-    for leaf in floats {
+    for leaf in gradients {
         ensure!(
             leaf.device() == loss.device(),
             Device,

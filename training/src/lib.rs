@@ -3,7 +3,7 @@
 //! ```
 //! use luxel_ad::grad;
 //! use luxel_core::Tensor;
-//! use luxel_training::{Adam, mse};
+//! use luxel_training::{Adam, IntoRecipe, mse};
 //!
 //! let (x, y) = (Tensor::from([1.0, 2.0]), Tensor::from([3.0, 6.0]));
 //! let mut slope = Tensor::from(0.0);
@@ -18,20 +18,35 @@
 
 #![forbid(unsafe_code)]
 
-mod adam;
+mod data;
+mod distributed;
 mod finite;
-mod loader;
+mod fit;
+mod gradient;
 mod loss;
+mod metrics;
 mod objective;
+mod optimiser;
 mod predictor;
+mod runner;
 mod trainer;
 
-pub use adam::{Adam, Optimiser};
-pub use loader::DataLoader;
+pub use data::{
+    DataLoader, Dataset, k_folds, map_chunks, mean_over_chunks, select_samples, shuffle_samples,
+    sliding_windows, split_samples,
+};
+pub use distributed::World;
+pub use fit::{Fit, FitEvent, History, Plateau};
 pub use loss::{
     Loss, Reduction, binary_cross_entropy, cross_entropy, huber, kl_divergence, mae, mse,
     relative_l2,
 };
+pub use metrics::accuracy;
 pub use objective::{Outcome, supervised};
+pub use optimiser::{
+    AdaBelief, AdaDelta, AdaGrad, AdaMax, Adam, AdamW, AmsGrad, ClipGrad, ClipNorm, Descent,
+    IntoRecipe, Lion, Momentum, NAdam, Nesterov, OAdam, Optimiser, RAdam, Recipe, RmsProp, Rprop,
+    Schedule, SignDecay, UpdateRule, UpdateStep, WeightDecay,
+};
 pub use predictor::Predictor;
 pub use trainer::Trainer;

@@ -6,6 +6,7 @@ use luxel_core::{
 };
 
 use crate::finite::first_not_finite;
+use crate::map_chunks;
 
 /// A model with checked weights, in test mode, compiled.
 ///
@@ -28,6 +29,7 @@ use crate::finite::first_not_finite;
 pub struct Predictor<X = Tensor, Y = Tensor> {
     compiled: Compiled<X, Y>,
     device: Device,
+    chunk_size: Option<usize>,
 }
 
 impl<X: Tree + 'static, Y: Tree + 'static> Predictor<X, Y> {
@@ -58,7 +60,11 @@ impl<X: Tree + 'static, Y: Tree + 'static> Predictor<X, Y> {
             fault.unwrap_or_default()
         );
         let st = st.with_mode(Mode::Test);
-        Ok(Self { compiled: compile(move |x| Ok(model.apply(x, &ps, &st)?.0)), device })
+        Ok(Self {
+            compiled: compile(move |x| Ok(model.apply(x, &ps, &st)?.0)),
+            device,
+            chunk_size: None,
+        })
     }
 
     /// Sets how many shapes of input keep their plans, as [`Compiled::capacity`] does.
@@ -67,13 +73,23 @@ impl<X: Tree + 'static, Y: Tree + 'static> Predictor<X, Y> {
         Self { compiled: self.compiled.capacity(plans), ..self }
     }
 
+    /// Works through each input so many samples at a time, so that the memory for values inside the
+    /// model does not grow with it.
+    #[must_use]
+    pub fn chunk_size(self, samples: usize) -> Self {
+        Self { chunk_size: Some(samples), ..self }
+    }
+
     /// The model's output. It is compiled once for each shape, and can be differentiated in `x`.
     ///
     /// # Errors
     ///
     /// If the input does not fit the model.
     pub fn call(&self, x: &X) -> Result<Y> {
-        self.compiled.call(x)
+        match self.chunk_size {
+            Some(size) => map_chunks(x, size, |chunk| self.compiled.call(chunk)),
+            None => self.compiled.call(x),
+        }
     }
 
     /// The plan for inputs like this one.

@@ -44,8 +44,8 @@ fn compiled_eager_and_split_steps_agree_with_a_loop_by_hand() -> Result<()> {
         let batch = batch(rows);
         [&mut compiled, &mut eager, &mut split]
             .into_iter()
-            .for_each(|trainer| trainer.set_learning_rate(rate));
-        adam.set_learning_rate(rate);
+            .try_for_each(|trainer| trainer.optimiser_mut().set_learning_rate(rate))?;
+        adam.set_learning_rate(rate)?;
         let loss = |ps: &Params| mse(&model().apply(&batch.0, ps, &st)?.0, &batch.1);
         let (expected, gradients) = (loss(&ps)?, luxel_ad::grad(loss, &ps)?);
         adam.update(&mut ps, &gradients)?;
@@ -155,9 +155,7 @@ fn a_step_that_is_not_finite_changes_nothing() -> Result<()> {
             trainer.update(&Params::new()).is_err() && trainer.set_params(Params::new()).is_err()
         );
         assert_eq!(snapshot(&trainer), before);
-        trainer.set_learning_rate(f64::NAN);
-        assert_eq!(trainer.step(&Tensor::from([4.0])).unwrap_err().kind(), ErrorKind::Config);
-        trainer.set_learning_rate(0.1);
+        assert!(trainer.optimiser_mut().set_learning_rate(f64::NAN).is_err());
         trainer.step(&Tensor::from([4.0]))?;
         assert_eq!(trainer.state()["0.calls"].item()?, 2.0);
     }

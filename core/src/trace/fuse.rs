@@ -138,38 +138,6 @@ impl Pointwise {
     }
 }
 
-type UpdateFunction = dyn Fn(&[Tensor]) -> Vec<Tensor> + Send + Sync;
-
-/// An elementwise function that replaces its first inputs, as an optimiser's rule does.
-#[derive(Clone)]
-#[doc(hidden)]
-pub struct Update {
-    function: Arc<UpdateFunction>,
-    formula: Arc<Formula>,
-}
-
-impl Update {
-    /// The function must be the same for every shape and both precisions.
-    pub fn trace<const IN: usize, const OUT: usize>(
-        function: impl Fn([&Tensor; IN]) -> [Tensor; OUT] + Send + Sync + 'static,
-    ) -> Result<Self> {
-        let function = move |x: &[Tensor]| function(std::array::from_fn(|i| &x[i])).to_vec();
-        let formula = Arc::new(trace_formula(&any_number(), IN, |x| Ok(function(x)))?);
-        Ok(Self { function: Arc::new(function), formula })
-    }
-
-    /// Replaces the targets. All inputs have one shape.
-    pub fn apply(&self, targets: &mut [&mut Tensor], others: &[&Tensor]) -> Result<()> {
-        let inputs = || targets.iter().map(|target| &**target).chain(others.iter().copied());
-        if !inputs().any(Tensor::is_traced) {
-            return Tensor::update_in_place(&self.formula, targets, others);
-        }
-        let results = (self.function)(&inputs().cloned().collect::<Vec<_>>());
-        targets.iter_mut().zip(results).for_each(|(target, result)| **target = result);
-        Ok(())
-    }
-}
-
 impl Tensor {
     /// Replaces plain tensors with a formula's outputs, reusing buffers that nothing else can see.
     #[doc(hidden)]

@@ -4,6 +4,7 @@ mod batch;
 mod containers;
 mod entries;
 mod flat;
+mod impose;
 mod marks;
 mod named;
 mod params;
@@ -12,6 +13,7 @@ mod state;
 mod structure;
 
 pub use batch::batch_len;
+pub use impose::{with_frozen, with_mode};
 pub use marks::{Marks, marks};
 pub use named::Entry;
 pub use params::Params;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::entries::{Entries, Value};
+use super::impose::Imposed;
 use super::marks::{Marks, below, joined};
 use super::named::{Entry, named_tree};
 use super::{Tree, TreePath};
@@ -233,6 +234,11 @@ impl Tree for Params {
     }
 
     fn visit_mut(&mut self, at: &TreePath<'_>, f: &mut dyn FnMut(&TreePath<'_>, &mut Tensor)) {
+        if let Some(Imposed::Frozen(paths)) = at.imposed {
+            let own = self.entries.named_leaves().into_iter().map(|(path, _)| path);
+            let frozen = own.filter(|path| paths.contains(&at.join(path).to_string())).collect();
+            self.set_marks(Marks { frozen, ..self.marks() });
+        }
         let Some(marks) = &self.marks else { return self.entries.visit_mut(at, f) };
         self.entries.visit_mut(&TreePath::ROOT, &mut |within, leaf| {
             unless_alias(marks, at, within, |path| {

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use super::impose::Imposed;
+
 /// The way from a tree's root to a leaf, which prints as `encoder.0.weight`.
 ///
 /// It lives on the stack and costs nothing until it is printed.
@@ -10,15 +12,21 @@ pub struct TreePath<'a> {
     last: Option<(&'a Self, &'a dyn fmt::Display)>,
     is_frozen: bool,
     aliases: &'a [String],
+    pub(super) imposed: Option<&'a Imposed<'a>>,
 }
 
 impl TreePath<'_> {
     /// The empty path.
-    pub const ROOT: TreePath<'static> = TreePath { last: None, is_frozen: false, aliases: &[] };
+    pub const ROOT: TreePath<'static> =
+        TreePath { last: None, is_frozen: false, aliases: &[], imposed: None };
 
     /// This path, continued by a name or an index.
     pub fn join<'b>(&'b self, name: &'b dyn fmt::Display) -> TreePath<'b> {
-        TreePath { last: Some((self, name)), ..TreePath::ROOT }
+        TreePath { last: Some((self, name)), imposed: self.imposed, ..TreePath::ROOT }
+    }
+
+    pub(super) fn imposing<'b>(imposed: &'b Imposed<'b>) -> TreePath<'b> {
+        TreePath { imposed: Some(imposed), ..TreePath::ROOT }
     }
 
     /// Whether the leaf is a [frozen](crate::Params::freeze) parameter, which an optimiser leaves alone.
@@ -32,7 +40,7 @@ impl TreePath<'_> {
     }
 
     pub(super) fn marked<'b>(&'b self, is_frozen: bool, aliases: &'b [String]) -> TreePath<'b> {
-        TreePath { last: self.last, is_frozen, aliases }
+        TreePath { is_frozen, aliases, ..*self }
     }
 }
 

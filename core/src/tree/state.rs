@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::entries::{Entries, Value};
+use super::impose::Imposed;
 use super::marks::{Marks, joined};
 use super::named::{Entry, named_tree};
 use super::{Tree, TreePath};
@@ -91,6 +92,9 @@ impl Tree for State {
     }
 
     fn visit_mut(&mut self, at: &TreePath<'_>, f: &mut dyn FnMut(&TreePath<'_>, &mut Tensor)) {
+        if let Some(&Imposed::Mode(mode)) = at.imposed {
+            self.mode = mode;
+        }
         self.entries.visit_mut(at, f);
     }
 }

@@ -1,7 +1,7 @@
 //! An open file, whose tensors are read one at a time.
 
 use std::fs::File;
-use std::io::{Seek, SeekFrom};
+use std::io::{self, Seek, SeekFrom, Write};
 use std::path::Path;
 
 use luxel_core::internal::describe_leaf;
@@ -22,6 +22,13 @@ impl Archive {
         let mut source = Source::open(path)?;
         let header = Header::read(&mut source)?;
         Ok(Self { header, data_start: source.file.stream_position()?, file: source.file })
+    }
+
+    /// Copies all that follows the header.
+    pub fn copy_data(&self, writer: &mut dyn Write) -> Result<()> {
+        let mut file = &self.file;
+        file.seek(SeekFrom::Start(self.data_start))?;
+        Ok(io::copy(&mut file, writer).map(drop)?)
     }
 
     /// The tensor of one of the header's names, on the CPU and in the narrowest type for it.

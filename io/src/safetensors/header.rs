@@ -59,7 +59,7 @@ pub struct Notes {
 #[derive(Default, Serialize)]
 pub struct Header {
     #[serde(rename = "__metadata__")]
-    metadata: BTreeMap<String, String>,
+    pub metadata: BTreeMap<String, String>,
     #[serde(flatten)]
     pub tensors: BTreeMap<String, TensorInfo>,
 }
@@ -73,9 +73,12 @@ impl Header {
         Ok(Self { metadata, tensors })
     }
 
+    pub fn notes_text(&self) -> &str {
+        self.metadata.get(NOTES).map_or("{}", String::as_str)
+    }
+
     pub fn notes(&self) -> Result<Notes> {
-        let notes = self.metadata.get(NOTES).map_or("{}", String::as_str);
-        serde_json::from_str(notes)
+        serde_json::from_str(self.notes_text())
             .map_err(|error| format_error(format!("the metadata {NOTES:?} is not valid: {error}")))
     }
 

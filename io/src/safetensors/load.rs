@@ -69,12 +69,18 @@ pub struct Report {
 pub struct LoadOptions<'a> {
     rename: Option<Rename<'a>>,
     is_partial: bool,
+    is_exact: bool,
 }
 
 impl<'a> LoadOptions<'a> {
     /// The file and the template must have the same names.
     pub fn new() -> Self {
         Self::default()
+    }
+
+    /// Converts no type.
+    pub(super) fn exact() -> Self {
+        Self { is_exact: true, ..Self::default() }
     }
 
     /// Maps each name in the file to its path in the template, or to `None` to ignore it.
@@ -96,7 +102,7 @@ impl<'a> LoadOptions<'a> {
     ///
     /// Those of [`load`], and two names that are renamed to one.
     pub fn load<T: Tree>(&self, path: impl AsRef<Path>, template: &T) -> Result<(T, Report)> {
-        let (tensors, report) = self.fill(path.as_ref(), &leaves_of(template))?;
+        let (tensors, report) = self.fill_from(path.as_ref(), &leaves_of(template))?;
         Ok((template.with_leaves(tensors), report))
     }
 
@@ -111,32 +117,30 @@ impl<'a> LoadOptions<'a> {
         ps: &Params,
         st: &State,
     ) -> Result<((Params, State), Report)> {
-        let (tensors, report) = self.fill(path.as_ref(), &leaves_of_both(ps, st))?;
+        let (tensors, report) = self.fill_from(path.as_ref(), &leaves_of_both(ps, st))?;
         Ok(((ps.clone(), st.clone()).with_leaves(tensors), report))
     }
 
+    fn fill_from(&self, path: &Path, leaves: &[Leaf]) -> Result<(Vec<Tensor>, Report)> {
+        naming(path, || self.fill(&Archive::open(path)?, leaves))
+    }
+
     /// A tensor for each leaf.
-    fn fill(&self, path: &Path, leaves: &[Leaf]) -> Result<(Vec<Tensor>, Report)> {
-        naming(path, || {
-            check_distinct(leaves)?;
-            let archive = Archive::open(path)?;
-            let mut unused = self.names_by_path(&archive.header)?;
-            let mut claim = |path: &String| unused.remove(path);
-            let matches: Vec<_> = (leaves.iter())
-                .map(|leaf| Match {
-                    leaf,
-                    names: leaf.names.iter().filter_map(&mut claim).collect(),
-                })
-                .collect();
-            let missing = matches.iter().filter(|found| found.names.is_empty());
-            let report = Report {
-                missing: missing.map(|found| found.leaf.names[0].clone()).collect(),
-                unused: unused.into_keys().collect(),
-            };
-            self.check_fit(&archive.header, &matches, &report)?;
-            let tensors = matches.iter().map(|found| found.read(&archive));
-            Ok((tensors.collect::<Result<_>>()?, report))
-        })
+    pub(super) fn fill(&self, archive: &Archive, leaves: &[Leaf]) -> Result<(Vec<Tensor>, Report)> {
+        check_distinct(leaves)?;
+        let mut unused = self.names_by_path(&archive.header)?;
+        let mut claim = |path: &String| unused.remove(path);
+        let matches: Vec<_> = (leaves.iter())
+            .map(|leaf| Match { leaf, names: leaf.names.iter().filter_map(&mut claim).collect() })
+            .collect();
+        let missing = matches.iter().filter(|found| found.names.is_empty());
+        let report = Report {
+            missing: missing.map(|found| found.leaf.names[0].clone()).collect(),
+            unused: unused.into_keys().collect(),
+        };
+        self.check_fit(&archive.header, &matches, &report)?;
+        let tensors = matches.iter().map(|found| found.read(archive));
+        Ok((tensors.collect::<Result<_>>()?, report))
     }
 
     fn names_by_path<'h>(&self, header: &'h Header) -> Result<BTreeMap<String, &'h str>> {
@@ -160,7 +164,9 @@ impl<'a> LoadOptions<'a> {
             }
         }
         for found in matches {
-            faults.extend(found.names.iter().filter_map(|name| found.misfit(header, name)));
+            faults.extend(
+                found.names.iter().filter_map(|name| found.misfit(header, name, self.is_exact)),
+            );
         }
         let Some(&(kind, _)) = faults.first() else { return Ok(()) };
         let lines: Vec<_> = faults.into_iter().map(|(_, line)| line).collect();
@@ -175,11 +181,11 @@ struct Match<'a> {
 }
 
 impl Match<'_> {
-    fn misfit(&self, header: &Header, name: &str) -> Option<(ErrorKind, String)> {
+    fn misfit(&self, header: &Header, name: &str, is_exact: bool) -> Option<(ErrorKind, String)> {
         let (info, template) = (&header.tensors[name], &self.leaf.tensor);
         let (kind, label) = if info.shape != template.shape() {
             (ErrorKind::Shape, "wrong shape")
-        } else if !converts(info.dtype, template.dtype()) {
+        } else if !converts(info.dtype, template.dtype(), is_exact) {
             (ErrorKind::DType, "wrong type")
         } else {
             return None;
@@ -204,8 +210,9 @@ impl Match<'_> {
     }
 }
 
-fn converts(stored: Dtype, wanted: DType) -> bool {
+fn converts(stored: Dtype, wanted: DType, is_exact: bool) -> bool {
     encoding_of(stored).is_some_and(|encoding| match encoding.dtype() {
+        own if is_exact => own == wanted,
         DType::F32 | DType::F64 => wanted.is_float(),
         DType::U8 => matches!(wanted, DType::U8 | DType::I64),
         own => own == wanted,

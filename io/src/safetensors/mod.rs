@@ -25,6 +25,7 @@
 //! allocated for it. The message of every error begins with the file's path.
 
 mod archive;
+pub(crate) mod checkpoint;
 mod contents;
 mod header;
 mod load;

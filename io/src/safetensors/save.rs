@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::io::Write;
 use std::path::Path;
 
 use luxel_core::internal::describe_leaf;
@@ -114,17 +115,13 @@ impl<'a> SaveOptions<'a> {
         let order = paths.iter().filter_map(rename).collect();
         naming(path, || {
             check_distinct(&leaves)?;
-            let entries = self.entries(&leaves)?;
-            let header = Header::new(lay_out(&entries)?, &notes(&leaves, order))?.to_bytes()?;
-            replace(path, |writer| {
-                writer.write_all(&header)?;
-                entries.iter().try_for_each(|Entry { name, tensor, encoding }| {
-                    encoding
-                        .write(writer, tensor)
-                        .map_err(|error| error.during(describe_leaf(name)))
-                })
-            })
+            self.draft(&leaves, order)?.write(path)
         })
+    }
+
+    pub(super) fn draft<'l>(&self, leaves: &'l [Leaf], order: Vec<String>) -> Result<Draft<'l>> {
+        let entries = self.entries(leaves)?;
+        Ok(Draft { header: Header::new(lay_out(&entries)?, &notes(leaves, order))?, entries })
     }
 
     /// The widest types come first, which aligns every tensor for readers that map the file.
@@ -142,6 +139,28 @@ impl<'a> SaveOptions<'a> {
         }
         entries.sort_by_key(|entry| Reverse(entry.encoding.size()));
         Ok(entries)
+    }
+}
+
+/// A file that is laid out but not yet written.
+pub(super) struct Draft<'a> {
+    pub header: Header,
+    entries: Vec<Entry<'a>>,
+}
+
+impl Draft<'_> {
+    pub fn write_data(&self, writer: &mut dyn Write) -> Result<()> {
+        self.entries.iter().try_for_each(|Entry { name, tensor, encoding }| {
+            encoding.write(writer, tensor).map_err(|error| error.during(describe_leaf(name)))
+        })
+    }
+
+    pub fn write(&self, path: &Path) -> Result<()> {
+        let header = self.header.to_bytes()?;
+        replace(path, |writer| {
+            writer.write_all(&header)?;
+            self.write_data(writer)
+        })
     }
 }
 

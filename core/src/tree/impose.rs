@@ -1,0 +1,29 @@
+//! Changing the `Params` and `State` inside any tree, which only a walk over its leaves can reach.
+
+use super::{Mode, Tree, TreePath};
+
+/// What a walk's path carries to each `Params` and `State` on its way.
+#[derive(Clone, Copy)]
+pub enum Imposed<'a> {
+    /// Exactly the parameters at these paths are frozen.
+    Frozen(&'a [String]),
+    Mode(Mode),
+}
+
+fn impose<T: Tree>(tree: &T, imposed: Imposed) -> T {
+    let mut tree = tree.clone();
+    tree.visit_mut(&TreePath::imposing(&imposed), &mut |_, _| {});
+    tree
+}
+
+/// The tree with the parameters at these paths frozen, and no others.
+#[doc(hidden)]
+pub fn with_frozen<T: Tree>(tree: &T, paths: &[String]) -> T {
+    impose(tree, Imposed::Frozen(paths))
+}
+
+/// The tree with every state in it in this mode.
+#[doc(hidden)]
+pub fn with_mode<T: Tree>(tree: &T, mode: Mode) -> T {
+    impose(tree, Imposed::Mode(mode))
+}

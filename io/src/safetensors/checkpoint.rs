@@ -1,0 +1,106 @@
+//! What a checkpoint adds to safetensors: a version, a checksum, and an exact fit.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::{self, Write};
+use std::path::Path;
+
+use flate2::CrcWriter;
+use luxel_core::internal::{marks, with_frozen};
+use luxel_core::{Result, Tree, ensure};
+
+use super::archive::Archive;
+use super::contents::{check_distinct, leaves_of};
+use super::header::{Header, Notes};
+use super::{LoadOptions, SaveOptions};
+use crate::file::{format_error, naming, remove_abandoned_drafts};
+
+const VERSION: u64 = 1;
+const VERSION_KEY: &str = "luxel.checkpoint";
+const CHECKSUM_KEY: &str = "luxel.crc32";
+
+/// Saves a tree from any device, with its ties and freezes.
+///
+/// The file is replaced all at once, after it is on the disk. So after a crash or on a full disk,
+/// the old one is still whole. The next save removes what a killed one left beside it.
+///
+/// # Errors
+///
+/// If the file cannot be written, two tensors have the same path, or one has no values.
+pub fn save(path: impl AsRef<Path>, tree: &impl Tree) -> Result<()> {
+    let (path, leaves) = (path.as_ref(), leaves_of(tree));
+    naming(path, || {
+        check_distinct(&leaves)?;
+        let order = leaves.iter().flat_map(|leaf| leaf.names.clone()).collect();
+        let mut draft = SaveOptions::new().draft(&leaves, order)?;
+        draft.header.metadata.insert(VERSION_KEY.to_owned(), VERSION.to_string());
+        let checksum = checksum(&draft.header, |writer| draft.write_data(writer))?;
+        draft.header.metadata.insert(CHECKSUM_KEY.to_owned(), checksum);
+        remove_abandoned_drafts(path);
+        draft.write(path)
+    })
+}
+
+/// The template, with the saved values and freezes, on the template's devices.
+///
+/// # Errors
+///
+/// If the file cannot be read, is not a checkpoint, is damaged or has a newer version; or if it
+/// differs from the template in a name, a shape, a type or a tie.
+pub fn load<T: Tree>(path: impl AsRef<Path>, template: &T) -> Result<T> {
+    let path = path.as_ref();
+    naming(path, || {
+        let archive = open(path)?;
+        let Notes { ties, frozen, .. } = archive.header.notes()?;
+        let (tensors, _) = LoadOptions::exact().fill(&archive, &leaves_of(template))?;
+        let [saved, wanted] = [ties, marks(template).ties].map(BTreeSet::from_iter);
+        if let Some(tie @ (alias, target)) = saved.symmetric_difference(&wanted).next() {
+            let place = if saved.contains(tie) { "file" } else { "tree" };
+            ensure!(false, Structure, "{alias:?} is tied to {target:?} only in the {place}");
+        }
+        Ok(with_frozen(&template.with_leaves(tensors), &frozen))
+    })
+}
+
+/// The shape of each tensor, for a template whose size only the file knows.
+pub fn shapes(path: &Path) -> Result<BTreeMap<String, Vec<usize>>> {
+    let tensors = naming(path, || open(path))?.header.tensors;
+    Ok(tensors.into_iter().map(|(name, info)| (name, info.shape)).collect())
+}
+
+/// Opens a checkpoint that is whole and of a known version.
+fn open(path: &Path) -> Result<Archive> {
+    let archive = Archive::open(path)?;
+    let metadata = &archive.header.metadata;
+    let version = metadata
+        .get(VERSION_KEY)
+        .ok_or_else(|| format_error("not a checkpoint: it has no format version"))?;
+    let number = version.parse::<u64>().ok().filter(|&number| number > 0);
+    let number = number.ok_or_else(|| {
+        format_error(format!("the checkpoint is damaged: its version is {version:?}"))
+    })?;
+    ensure!(
+        number <= VERSION,
+        Format,
+        "the checkpoint has format version {number}, and this Luxel reads up to {VERSION}; use a newer one"
+    );
+    let found = checksum(&archive.header, |writer| archive.copy_data(writer))?;
+    ensure!(
+        metadata.get(CHECKSUM_KEY) == Some(&found),
+        Format,
+        "the checkpoint is damaged: its contents do not match their checksum"
+    );
+    Ok(archive)
+}
+
+/// The CRC-32 of the notes, of where each tensor is, and of the data.
+fn checksum(header: &Header, data: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<String> {
+    let mut writer = CrcWriter::new(io::sink());
+    writeln!(writer, "{}", header.notes_text())?;
+    for (name, info) in &header.tensors {
+        write!(writer, "{name} {} {}", info.dtype, info.data_offsets.0)?;
+        info.shape.iter().try_for_each(|len| write!(writer, " {len}"))?;
+        writeln!(writer)?;
+    }
+    data(&mut writer)?;
+    Ok(format!("{:08x}", writer.crc().sum()))
+}

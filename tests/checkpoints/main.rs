@@ -1,0 +1,5 @@
+//! Checkpoints across processes, crashes, damage and versions.
+
+mod crashes;
+mod damage;
+mod version_1;

@@ -1,0 +1,113 @@
+//! Jobs of several processes. Each test starts this program under `mpirun`, to run `job`.
+
+use std::path::Path;
+use std::process::Command;
+
+use luxel::io::safetensors;
+use luxel::prelude::*;
+use luxel::{Error, ErrorKind};
+
+/// Whether the job succeeded, and what it wrote to standard error.
+fn launch(ranks: usize, task: &str, folder: &Path) -> (bool, String) {
+    let loopback = "--oversubscribe --bind-to none --timeout 120 --mca pml ob1 --mca btl self,tcp \
+                    --mca btl_tcp_if_include lo --mca oob_tcp_if_include lo";
+    let is_root = Command::new("id").arg("-u").output().unwrap().stdout == b"0\n";
+    let output = Command::new("mpirun")
+        .args(loopback.split(' ').chain(is_root.then_some("--allow-run-as-root")))
+        .args(["-H", &format!("localhost:{ranks}"), "-np", &ranks.to_string()])
+        .arg(std::env::current_exe().unwrap())
+        .args(["--ignored", "--exact", "--nocapture", "job"])
+        .envs([("TASK", Path::new(task)), ("FOLDER", folder)])
+        .output()
+        .expect("mpirun is installed");
+    (output.status.success(), String::from_utf8_lossy(&output.stderr).into_owned())
+}
+
+/// Batches of 10, 10 and 1 samples, so shards are uneven or empty.
+fn train(world: &World, folder: &Path, epochs: usize, dropout: f64) -> Result<()> {
+    let model = chain![Dense::new(3, 8).activation(Tanh), Dropout::new(dropout), Dense::new(8, 2)];
+    let doubles = |seed| Rng::new(seed).with_dtype(F64);
+    let ((ps, st), x) =
+        (model.setup(&mut doubles(world.rank() as u64)), doubles(9).normal([21, 3]));
+    let data = (x.clone(), x.sum(1).greater(0.0).cast(I64));
+    let objective = supervised(|y: &Tensor, labels| {
+        Ok((cross_entropy(y, labels)?, y.argmax(1).equal(labels).cast(I64).sum(..)))
+    });
+    let mut trainer =
+        Trainer::new(model, ps, st, Momentum::new(0.1).clip_global_norm(0.5), objective)
+            .distribute(world)?;
+    let mut loader = DataLoader::new(&data, 10)?.shuffle(Rng::new(1)).shard(world);
+    let validation = DataLoader::new(&data, 4)?.shard(world);
+    trainer
+        .fit(&mut loader, epochs)
+        .validate(validation)
+        .checkpoint(folder.join("run"), 2)
+        .run()?;
+    assert_eq!(
+        world.broadcast(&trainer)?.leaves(),
+        trainer.leaves(),
+        "all ranks must have the same bits"
+    );
+    Ok(())
+}
+
+#[test]
+#[ignore = "the other tests start this one"]
+fn job() -> Result<()> {
+    let [task, folder] = ["TASK", "FOLDER"].map(|name| std::env::var(name).unwrap());
+    World::run(|world| match (task.as_str(), world.rank()) {
+        ("train", _) => train(world, folder.as_ref(), 5, 0.0),
+        ("dropout, 2 epochs", _) => train(world, folder.as_ref(), 2, 0.5),
+        ("dropout, 5 epochs", _) => train(world, folder.as_ref(), 5, 0.5),
+        ("error", 1) => Err(Error::new(ErrorKind::Io, "the disk is on fire")),
+        ("panic", 1) => panic!("the sky is falling"),
+        ("leave", 1) => Ok(()),
+        ("differ", 1) => world.sum(&Tensor::from([1.0, 2.0])).map(drop),
+        _ => world.sum(&Tensor::from(1.0)).map(drop),
+    })
+}
+
+fn checkpoint_after(ranks: usize, tasks: &[&str]) -> Result<Vec<(String, Tensor)>> {
+    let folder = tempfile::tempdir()?;
+    for task in tasks {
+        let (has_succeeded, errors) = launch(ranks, task, folder.path());
+        assert!(has_succeeded, "{errors}");
+    }
+    Ok(safetensors::read(folder.path().join("run"))?.named_leaves())
+}
+
+#[test]
+fn two_and_three_ranks_give_one_ranks_parameters_and_history() -> Result<()> {
+    let alone = checkpoint_after(1, &["train"])?;
+    for ranks in [2, 3] {
+        let together = checkpoint_after(ranks, &["train"])?;
+        assert_eq!(together.len(), alone.len());
+        for ((name, a), (_, b)) in alone.iter().zip(together) {
+            assert!(
+                (a.cast(F64) - b.cast(F64)).norm(..).item()? < 1e-13,
+                "{name} on {ranks} ranks"
+            );
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn a_resumed_job_equals_an_unbroken_one() -> Result<()> {
+    let unbroken = checkpoint_after(3, &["dropout, 5 epochs"])?;
+    assert_eq!(checkpoint_after(3, &["dropout, 2 epochs", "dropout, 5 epochs"])?, unbroken);
+    Ok(())
+}
+
+#[test]
+fn a_rank_that_fails_ends_the_job_with_a_message() {
+    for (task, cause) in [
+        ("error", "rank 1 of 3 failed, which ends the job: the disk is on fire"),
+        ("panic", "rank 1 of 3 failed, which ends the job: it panicked"),
+        ("leave", "rank 1 has finished"),
+        ("differ", "rank 1 is adding a tree of 2 numbers"),
+    ] {
+        let (has_succeeded, errors) = launch(3, task, Path::new("unused"));
+        assert!(!has_succeeded && errors.contains(cause), "{task}: {errors}");
+    }
+}

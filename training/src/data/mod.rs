@@ -1,0 +1,12 @@
+//! Data sets: batches, splits and chunks. The samples of a tree lie along its tensors' first axis.
+
+mod chunks;
+mod dataset;
+mod loader;
+mod prefetch;
+mod splits;
+
+pub use chunks::{map_chunks, mean_over_chunks};
+pub use dataset::Dataset;
+pub use loader::DataLoader;
+pub use splits::{k_folds, select_samples, shuffle_samples, sliding_windows, split_samples};

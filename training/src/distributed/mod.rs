@@ -1,0 +1,211 @@
+//! Training in several processes at once.
+
+#[cfg_attr(not(feature = "mpi"), path = "alone.rs")]
+mod link;
+
+use std::fmt::Display;
+
+use luxel_core::internal::describe_leaf;
+use luxel_core::{DType, Device, Error, Result, Tensor, Tree, ensure};
+
+/// The processes of one job, each of which has a rank.
+///
+/// With the feature `mpi`, they are those that `mpirun` started. Without it there is one, so the
+/// same program runs alone. The methods that exchange trees must be called by every process, in the
+/// same order and with trees of the same shapes; otherwise they give an error.
+///
+/// ```
+/// use luxel_core::{Error, Tensor};
+/// use luxel_training::World;
+///
+/// World::run(|world| {
+///     let count = world.sum(&Tensor::from(1.0))?;
+///     assert_eq!(count.item()?, world.size() as f64);
+///     Ok::<(), Error>(())
+/// })?;
+/// # Ok::<(), Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct World {
+    rank: usize,
+    size: usize,
+}
+
+/// What a process is about to do. All compare notes first, so that a mismatch cannot hang them.
+#[derive(Clone, Copy)]
+enum Exchange {
+    Broadcast,
+    Sum,
+    Mean,
+    End,
+}
+
+const DOINGS: [&str; 4] = ["is broadcasting", "is adding", "is averaging", "has finished"];
+
+impl World {
+    /// This process alone.
+    pub(crate) const ALONE: Self = Self { rank: 0, size: 1 };
+
+    /// Runs a job. With MPI, a program can do so once.
+    ///
+    /// If the job fails or panics in one of several processes, that one prints why and ends them all.
+    ///
+    /// # Errors
+    ///
+    /// Those of the job when there is one process. If MPI cannot start, or `mpirun` started several
+    /// copies of a program that lacks the feature.
+    pub fn run<T, E: Display + From<Error>>(
+        job: impl FnOnce(&Self) -> Result<T, E>,
+    ) -> Result<T, E> {
+        let link = link::Link::open()?;
+        let world = Self { rank: link.rank(), size: link.size() };
+        if world.size == 1 {
+            return job(&world);
+        }
+        let whole = || {
+            let value = job(&world)?;
+            world.agree(Exchange::End, &(), 0.0)?;
+            Ok::<T, E>(value)
+        };
+        let cause = match std::panic::catch_unwind(std::panic::AssertUnwindSafe(whole)) {
+            Ok(Ok(value)) => return Ok(value),
+            Ok(Err(error)) => error.to_string(),
+            Err(_) => "it panicked".to_owned(),
+        };
+        eprintln!(
+            "error: rank {} of {} failed, which ends the job: {cause}",
+            world.rank, world.size
+        );
+        link.abort()
+    }
+
+    /// This process's number, from 0.
+    pub fn rank(&self) -> usize {
+        self.rank
+    }
+
+    /// The number of processes.
+    pub fn size(&self) -> usize {
+        self.size
+    }
+
+    /// Whether this is rank 0, which prints and writes files for all.
+    pub fn is_root(&self) -> bool {
+        self.rank == 0
+    }
+
+    /// Rank 0's values, on the devices of this process's tree.
+    ///
+    /// # Errors
+    ///
+    /// If the processes are not all broadcasting such a tree.
+    #[doc(alias = "synchronize")]
+    pub fn broadcast<T: Tree>(&self, tree: &T) -> Result<T> {
+        if self.size == 1 {
+            return Ok(tree.clone());
+        }
+        self.agree(Exchange::Broadcast, tree, 0.0)?;
+        tree.try_map_leaves(|_, leaf| {
+            let carrier = if leaf.dtype() == DType::Bool { DType::U8 } else { leaf.dtype() };
+            let values = link::broadcast(&leaf.cast(carrier).flatten_from(0))?;
+            values.cast(leaf.dtype()).reshape(leaf.shape()).moved(leaf.device())
+        })
+    }
+
+    /// The sum over all processes of each float and `i64`. Other leaves stay as they are.
+    ///
+    /// # Errors
+    ///
+    /// If the processes are not all adding such a tree.
+    #[doc(alias = "allreduce")]
+    pub fn sum<T: Tree>(&self, tree: &T) -> Result<T> {
+        if self.size == 1 {
+            return Ok(tree.clone());
+        }
+        self.agree(Exchange::Sum, tree, 0.0)?;
+        add_up(&add_up(tree, DType::is_float, 1.0)?, |dtype| dtype == DType::I64, 1.0)
+    }
+
+    /// The weighted mean over all processes of each float, in one flat exchange. Other leaves stay as
+    /// they are. The values of a process with a weight of zero do not matter, even if they are NaN.
+    ///
+    /// # Errors
+    ///
+    /// If the processes are not all averaging such a tree, a weight is negative or not finite, or all are zero.
+    pub fn mean<T: Tree>(&self, tree: &T, weight: f64) -> Result<T> {
+        let weights = self.agree(Exchange::Mean, tree, weight)?;
+        let total: f64 = weights.iter().sum();
+        let are_valid =
+            total > 0.0 && total.is_finite() && weights.iter().all(|&weight| weight >= 0.0);
+        ensure!(
+            are_valid,
+            Config,
+            "mean: the weights must be finite, not negative and not all zero, got {weights:?}"
+        );
+        if self.size == 1 {
+            Ok(tree.clone())
+        } else {
+            add_up(tree, DType::is_float, weight / total)
+        }
+    }
+
+    /// Checks that all processes are at the same exchange, and gives their weights.
+    fn agree(&self, exchange: Exchange, tree: &impl Tree, weight: f64) -> Result<Vec<f64>> {
+        if self.size == 1 {
+            return Ok(vec![weight]);
+        }
+        let own =
+            [exchange as u64, tree.element_count() as u64, fingerprint(tree), weight.to_bits()];
+        let all = link::gather(own, self.size)?;
+        if let Some((rank, other)) =
+            all.iter().enumerate().find(|(_, other)| other[..3] != own[..3])
+        {
+            let doing = |note: &[u64; 4]| match DOINGS[note[0] as usize] {
+                doing if note[0] == Exchange::End as u64 => doing.to_owned(),
+                doing => format!("{doing} a tree of {} numbers", note[1]),
+            };
+            let hint =
+                if other[..2] == own[..2] { " with other paths, shapes or types" } else { "" };
+            ensure!(
+                false,
+                Structure,
+                "rank {} {}, but rank {rank} {}{hint}",
+                self.rank,
+                doing(&own),
+                doing(other)
+            );
+        }
+        Ok(all.iter().map(|note| f64::from_bits(note[3])).collect())
+    }
+}
+
+/// A hash of a tree's paths, types and shapes, which is the same in every process of one program.
+fn fingerprint(tree: &impl Tree) -> u64 {
+    use std::hash::{DefaultHasher, Hash, Hasher};
+    let mut hasher = DefaultHasher::new();
+    tree.named_leaves()
+        .iter()
+        .for_each(|(path, leaf)| (path, leaf.dtype(), leaf.shape()).hash(&mut hasher));
+    hasher.finish()
+}
+
+/// Replaces the chosen leaves with the sum over all processes of `share` times them.
+fn add_up<T: Tree>(tree: &T, is_chosen: impl Fn(DType) -> bool, share: f64) -> Result<T> {
+    let chosen: Vec<_> = tree.leaves().into_iter().filter(|leaf| is_chosen(leaf.dtype())).collect();
+    let Some(widest) = chosen.iter().map(Tensor::dtype).max_by_key(|&dtype| dtype == DType::F64)
+    else {
+        return Ok(tree.clone());
+    };
+    let parts = chosen.iter().map(|leaf| leaf.cast(widest).flatten_from(0).moved(Device::Cpu));
+    let flat = luxel_core::concat(parts.collect::<Result<Vec<_>>>()?, 0);
+    let (total, mut end) =
+        (link::sum(&if share == 0.0 { flat.zeros_like() } else { flat * share })?, 0);
+    tree.try_map_leaves(|path, leaf| {
+        if !is_chosen(leaf.dtype()) {
+            return Ok(leaf.clone());
+        }
+        end += leaf.len();
+        let own = total.slice(0, end - leaf.len()..end).reshape(leaf.shape()).cast(leaf.dtype());
+        own.moved(leaf.device()).map_err(|error| error.during(describe_leaf(path)))
+    })
+}

@@ -1,0 +1,167 @@
+//! A recipe laid over one tree: which rules and which state each parameter has.
+
+use std::collections::HashSet;
+use std::ops::Range;
+
+use luxel_core::internal::{describe_leaf, marks};
+use luxel_core::{Result, Tensor, Tree, ensure};
+
+use super::Recipe;
+use super::options::filled;
+use super::rule::{Coefficients, UpdateStep};
+
+pub struct Layout {
+    pub recipe: Recipe,
+    pub validity: Result<()>,
+    pub parameters: Vec<Parameter>,
+    /// The path of each tensor of the state.
+    pub slot_names: Vec<String>,
+}
+
+pub struct Parameter {
+    pub path: String,
+    /// The other paths of a tied one.
+    pub aliases: Vec<String>,
+    pub shape: Vec<usize>,
+    /// Each rule that takes it, with the length of its state. Empty if it cannot be trained.
+    pub stages: Vec<(usize, usize)>,
+    /// Its state: that of the rules, then the accumulated gradient and the average, if they are kept.
+    pub slots: Range<usize>,
+}
+
+impl Layout {
+    /// Also gives the state at the start.
+    pub fn new(recipe: Recipe, ps: &impl Tree) -> (Self, Vec<Tensor>) {
+        let (ties, mut parameters, mut slots) = (marks(ps).ties, Vec::new(), Vec::new());
+        let has_rate = |stage: &usize| recipe.stages[*stage].rule.learning_rate().is_some();
+        let all = 0..recipe.stages.len();
+        for (path, p) in ps.named_leaves() {
+            let takers = all.clone().filter(|&stage| recipe.stages[stage].applies_to(&path));
+            let is_moved = takers.clone().any(|stage| has_rate(&stage))
+                || !all.clone().any(|stage| has_rate(&stage));
+            let (start, mut stages) = (slots.len(), Vec::new());
+            let mut keep = |name: &str, x: Tensor| {
+                slots.push((
+                    if path.is_empty() { name.to_owned() } else { format!("{name}.{path}") },
+                    x,
+                ));
+            };
+            for stage in takers.filter(|_| is_moved && p.dtype().is_float()) {
+                let state = recipe.stages[stage].rule.state(&p);
+                stages.push((stage, state.len()));
+                state.into_iter().for_each(|(name, x)| keep(&format!("{stage}.{name}"), x));
+            }
+            let extras = [
+                ("accumulated", recipe.accumulation.is_some()),
+                ("average", recipe.averaging.is_some()),
+            ];
+            for (name, _) in
+                extras.into_iter().filter(|&(_, is_kept)| is_kept && !stages.is_empty())
+            {
+                keep(name, p.zeros_like());
+            }
+            let aliases = ties
+                .iter()
+                .filter(|(_, target)| *target == path)
+                .map(|(alias, _)| alias.clone())
+                .collect();
+            parameters.push(Parameter {
+                path,
+                aliases,
+                shape: p.shape().to_vec(),
+                stages,
+                slots: start..slots.len(),
+            });
+        }
+        let (slot_names, state): (Vec<_>, _) = slots.into_iter().unzip();
+        let validity = recipe.check().and_then(|()| check_distinct(&slot_names));
+        (Self { recipe, validity, parameters, slot_names }, state)
+    }
+
+    /// The gradient that an update would use now.
+    pub fn gathered(&self, leaf: usize, g: &Tensor, slots: &[Tensor]) -> Tensor {
+        let own: usize = self.parameters[leaf].stages.iter().map(|(_, len)| len).sum();
+        self.recipe.accumulation.map_or_else(|| g.clone(), |count| &slots[own] + g / count as f64)
+    }
+
+    /// One parameter's whole step: the new parameter, and then its new state.
+    pub fn advance(
+        &self,
+        leaf: usize,
+        [p, g]: [&Tensor; 2],
+        old: &[Tensor],
+        source: &Coefficients,
+    ) -> Result<Vec<Tensor>> {
+        let (recipe, parameter) = (&self.recipe, &self.parameters[leaf]);
+        let gathered = self.gathered(leaf, g, old);
+        let mut change = gathered.clone();
+        if recipe.max_norm.is_some() {
+            change *= source.next(|clock| clock.clipping.clone().expect("the clock clips"));
+        }
+        let (mut new, mut end) = ([std::slice::from_ref(p), old].concat(), 1);
+        for &(stage, len) in &parameter.stages {
+            let (state, rule) = (&mut new[end..end + len], &recipe.stages[stage]);
+            change = rule.rule.apply(&change, p, state, &UpdateStep { source, stage });
+            for (got, wanted) in state.iter().zip(&old[end - 1..]).chain([(&change, p)]) {
+                let (name, path, got, wanted) =
+                    (rule.name(), describe_leaf(&parameter.path), got.spec(), wanted.spec());
+                ensure!(got == wanted, Shape, "{name} gave {got} in place of {wanted} for {path}");
+            }
+            end += len;
+        }
+        new[0] = p - change;
+        if let Some(decay) = recipe.averaging {
+            let weight = source.next(|clock| {
+                if decay < 1.0 {
+                    (1.0 - decay) / filled(decay, &clock.counts)
+                } else {
+                    1.0 / &clock.counts
+                }
+            });
+            let last = new.len() - 1;
+            new[last] = &new[last] + weight * (&new[0] - &new[last]);
+        }
+        if recipe.accumulation.is_some() {
+            let is_due = source
+                .next(|clock| clock.is_due.clone().expect("the clock accumulates"))
+                .greater(0.0);
+            new.iter_mut()
+                .zip([p].into_iter().chain(old))
+                .for_each(|(new, old)| *new = is_due.select(&*new, old));
+            new[end] = is_due.select(0.0, gathered);
+        }
+        Ok(new)
+    }
+
+    /// The positions of the parameters at or below a path.
+    pub fn below(&self, path: &str) -> Result<Vec<usize>> {
+        let is_below = |leaf: &String| {
+            path.is_empty()
+                || leaf
+                    .strip_prefix(path)
+                    .is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+        };
+        let matches = |p: &Parameter| is_below(&p.path) || p.aliases.iter().any(is_below);
+        let found: Vec<_> =
+            (0..self.parameters.len()).filter(|&leaf| matches(&self.parameters[leaf])).collect();
+        let some: Vec<_> = self.parameters.iter().take(8).map(|p| &p.path).collect();
+        ensure!(
+            !found.is_empty(),
+            Structure,
+            "there is no parameter at or below {path:?}; the first are {some:?}"
+        );
+        Ok(found)
+    }
+}
+
+fn check_distinct(names: &[String]) -> Result<()> {
+    let mut seen = HashSet::new();
+    for name in names {
+        ensure!(
+            seen.insert(name),
+            Structure,
+            "{name:?} names two tensors of the optimiser's state"
+        );
+    }
+    Ok(())
+}

@@ -1,0 +1,113 @@
+//! Rules without a rate, which go before or after another in a chain.
+
+use luxel_core::{DType, Result, Tensor};
+
+use super::options::Domain;
+use super::{UpdateRule, UpdateStep};
+
+/// Adds λp. In front of another rule, that is a penalty of λ‖p‖² / 2 in the loss.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct WeightDecay {
+    lambda: f64,
+    is_decoupled: bool,
+}
+
+impl WeightDecay {
+    /// Adds λp.
+    pub fn new(lambda: f64) -> Self {
+        Self { lambda, is_decoupled: false }
+    }
+
+    /// Adds rate · λp. Behind [`Adam`](crate::Adam), that makes [`AdamW`](crate::AdamW).
+    pub fn decoupled(lambda: f64) -> Self {
+        Self { lambda, is_decoupled: true }
+    }
+}
+
+impl UpdateRule for WeightDecay {
+    fn apply(&self, g: &Tensor, p: &Tensor, _: &mut [Tensor], step: &UpdateStep) -> Tensor {
+        if self.is_decoupled {
+            g + step.coefficient(|rate, _| self.lambda * rate) * p
+        } else {
+            g + self.lambda * p
+        }
+    }
+
+    fn check(&self) -> Result<()> {
+        Domain::NotNegative.check("WeightDecay: lambda", self.lambda)
+    }
+}
+
+/// Adds λ · sign(p). In front of another rule, that is a penalty of λ‖p‖₁ in the loss.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct SignDecay(f64);
+
+impl SignDecay {
+    /// The rule with this λ.
+    pub fn new(lambda: f64) -> Self {
+        Self(lambda)
+    }
+}
+
+impl UpdateRule for SignDecay {
+    fn apply(&self, g: &Tensor, p: &Tensor, _: &mut [Tensor], _: &UpdateStep) -> Tensor {
+        g + self.0 * p.sign()
+    }
+
+    fn check(&self) -> Result<()> {
+        Domain::NotNegative.check("SignDecay: lambda", self.0)
+    }
+}
+
+/// Clamps each element to ±limit.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct ClipGrad(f64);
+
+impl ClipGrad {
+    /// The rule with this limit.
+    pub fn new(limit: f64) -> Self {
+        Self(limit)
+    }
+}
+
+impl UpdateRule for ClipGrad {
+    fn apply(&self, g: &Tensor, _: &Tensor, _: &mut [Tensor], _: &UpdateStep) -> Tensor {
+        g.clamp(-self.0, self.0)
+    }
+
+    fn check(&self) -> Result<()> {
+        Domain::Positive.check("ClipGrad: the limit", self.0)
+    }
+}
+
+/// Scales each tensor down to a Euclidean norm of at most the limit.
+///
+/// [`clip_global_norm`](crate::IntoRecipe::clip_global_norm) scales all alike, which keeps the
+/// gradient's direction and is what most recipes mean.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct ClipNorm(f64);
+
+impl ClipNorm {
+    /// The rule with this limit.
+    pub fn new(limit: f64) -> Self {
+        Self(limit)
+    }
+}
+
+impl UpdateRule for ClipNorm {
+    fn apply(&self, g: &Tensor, _: &Tensor, _: &mut [Tensor], _: &UpdateStep) -> Tensor {
+        g * clipping([g.clone()], self.0).cast(g.dtype())
+    }
+
+    fn check(&self) -> Result<()> {
+        Domain::Positive.check("ClipNorm: the limit", self.0)
+    }
+}
+
+/// The factor that brings the norm of some gradients within a limit.
+pub fn clipping(gradients: impl IntoIterator<Item = Tensor>, limit: f64) -> Tensor {
+    // In f64, since the gradients that need clipping most are those whose squares overflow f32.
+    let squares = gradients.into_iter().map(|g| g.cast(DType::F64).square().sum(..));
+    let total = squares.reduce(|a, b| a + b).unwrap_or_else(|| Tensor::from(0.0));
+    limit / total.at_least(limit * limit).sqrt()
+}

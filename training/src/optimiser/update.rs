@@ -1,0 +1,182 @@
+//! One step of an optimiser.
+
+use std::sync::Arc;
+
+use luxel_core::internal::{check_same_leaves, describe_leaf};
+use luxel_core::{DType, Result, Tensor, Tree, TreePath, ensure};
+
+use super::Optimiser;
+use super::in_place::InPlace;
+use super::modifiers::clipping;
+use super::rule::{Clock, Coefficients};
+
+impl Optimiser {
+    /// Takes one step. Frozen leaves, and those that are not floats, stay as they are.
+    ///
+    /// A chain of elementwise rules makes one pass over each parameter, and reuses its memory unless
+    /// something else holds it, which keeps its values.
+    ///
+    /// # Errors
+    ///
+    /// If an option is impossible, if a rule gives a tensor of another shape or type, or if the
+    /// parameters, the gradients and the tree given to `setup` differ in a path, a shape or a type.
+    /// Nothing has changed then.
+    pub fn update<P: Tree>(&mut self, ps: &mut P, gradients: &P) -> Result<()> {
+        self.layout.validity.clone()?;
+        let (named, gradients) = (ps.named_leaves(), gradients.named_leaves());
+        check_same_leaves(("the parameters", &named), ("the gradients", &gradients))?;
+        self.check_fit(&named)?;
+        let [mut leaves, gradients] =
+            [named, gradients].map(|x| x.into_iter().map(|(_, leaf)| leaf).collect::<Vec<_>>());
+        let is_trained = self.trained(ps);
+        if leaves.iter().chain(&gradients).chain(&self.leaves()).any(Tensor::is_traced) {
+            let mut next = self.clone();
+            next.advance(&mut leaves, &gradients, &is_trained)?;
+            (*self, *ps) = (next, ps.with_leaves(leaves));
+            return Ok(());
+        }
+        drop(leaves);
+        self.update_in_place(ps, &gradients, is_trained)
+    }
+
+    /// Whether an update changes each leaf.
+    pub(crate) fn trained(&self, ps: &impl Tree) -> Vec<bool> {
+        let (mut flags, mut own) =
+            (Vec::new(), self.layout.parameters.iter().zip(&*self.is_frozen));
+        ps.visit(&TreePath::ROOT, &mut |path, _| {
+            let is_open = own
+                .next()
+                .is_some_and(|(parameter, is_frozen)| !is_frozen && !parameter.stages.is_empty());
+            flags.push(is_open && !path.is_frozen());
+        });
+        flags
+    }
+
+    pub(super) fn check_fit(&self, ps: &[(String, Tensor)]) -> Result<()> {
+        let parameters = &self.layout.parameters;
+        let expected = |(leaf, parameter): (usize, &super::layout::Parameter)| {
+            let like = ps.get(leaf).map_or(&self.counters.steps, |(_, p)| p);
+            (parameter.path.clone(), like.zeros_shaped(&parameter.shape))
+        };
+        let is_same = |((path, p), own): (&(String, Tensor), &super::layout::Parameter)| {
+            *path == own.path && p.shape() == own.shape
+        };
+        if ps.len() != parameters.len() || !ps.iter().zip(parameters).all(is_same) {
+            let own: Vec<_> = parameters.iter().enumerate().map(expected).collect();
+            check_same_leaves(("the parameters", ps), ("the optimiser", &own))?;
+        }
+        for ((path, p), parameter) in ps.iter().zip(parameters) {
+            let (path, device) = (|| describe_leaf(path), self.counters.steps.device());
+            ensure!(
+                p.device() == device,
+                Device,
+                "{} is on {} but the optimiser is on {device}",
+                path(),
+                p.device()
+            );
+            let mut dtypes = self.slots[parameter.slots.clone()]
+                .iter()
+                .filter(|x| x.shape() == p.shape())
+                .map(Tensor::dtype);
+            let dtype = dtypes.next().unwrap_or(p.dtype());
+            ensure!(
+                dtype == p.dtype(),
+                DType,
+                "{} is {} in the parameters but {dtype} in the optimiser",
+                path(),
+                p.dtype()
+            );
+        }
+        Ok(())
+    }
+
+    fn update_in_place(
+        &mut self,
+        ps: &mut impl Tree,
+        gradients: &[Tensor],
+        is_trained: Vec<bool>,
+    ) -> Result<()> {
+        let known = self.in_place.clone().filter(|plan| plan.is_trained == is_trained);
+        let plan = known.unwrap_or_else(|| Arc::new(InPlace::new(is_trained)));
+        let (coefficients, counters) = plan.scalars(self, ps, gradients)?;
+        let (mut positions, mut outcome) = (0.., Ok(()));
+        ps.visit_mut(&TreePath::ROOT, &mut |_, p| {
+            let leaf = positions.next().expect("the range is endless");
+            if plan.is_trained[leaf] && outcome.is_ok() {
+                let slots = &mut self.slots[self.layout.parameters[leaf].slots.clone()];
+                outcome = plan.apply(
+                    &self.layout,
+                    leaf,
+                    (p, slots),
+                    &gradients[leaf],
+                    &coefficients[leaf],
+                );
+            }
+        });
+        (self.counters, self.in_place) = (counters, Some(plan));
+        outcome
+    }
+
+    /// The update in tensor operations. It gives the coefficients that each parameter asked for.
+    pub(super) fn advance(
+        &mut self,
+        ps: &mut [Tensor],
+        gradients: &[Tensor],
+        is_trained: &[bool],
+    ) -> Result<Vec<Vec<Tensor>>> {
+        let (clock, mut logs) = (self.clock(gradients, is_trained)?, vec![Vec::new(); ps.len()]);
+        for (leaf, p) in ps.iter_mut().enumerate().filter(|&(leaf, _)| is_trained[leaf]) {
+            let source = Coefficients::Computed {
+                clock: &clock,
+                leaf,
+                dtype: p.dtype(),
+                log: Default::default(),
+            };
+            let slots = &mut self.slots[self.layout.parameters[leaf].slots.clone()];
+            let new = self.layout.advance(leaf, [p, &gradients[leaf]], slots, &source)?;
+            [p].into_iter().chain(slots).zip(new).for_each(|(old, new)| *old = new);
+            logs[leaf] = source.into_log();
+        }
+        let mut increments = Tensor::from(is_trained.to_vec())
+            .cast(DType::I64)
+            .moved(self.counters.steps.device())?;
+        if let Some(is_due) = &clock.is_due {
+            increments *= is_due.cast(DType::I64);
+        }
+        self.counters.updates += increments;
+        self.counters.steps += 1.0;
+        Ok(logs)
+    }
+
+    /// The updates made so far, as an `f64`, which has a fraction while gradients are accumulated.
+    fn progress(&self, ahead: f64) -> Tensor {
+        (self.counters.steps.cast(DType::F64) + ahead)
+            / self.layout.recipe.accumulation.unwrap_or(1) as f64
+    }
+
+    pub(super) fn scheduled_rates(&self) -> Result<Tensor> {
+        let rates = self.settings.rates.cast(DType::F64);
+        let Some(schedule) = &self.settings.schedule else { return Ok(rates) };
+        Ok(rates * schedule.at(&self.progress(0.0).floor())?)
+    }
+
+    fn clock(&self, gradients: &[Tensor], is_trained: &[bool]) -> Result<Clock> {
+        let (layout, factors) = (&self.layout, self.settings.rate_factors.cast(DType::F64));
+        let gathered = (0..gradients.len()).filter(|&leaf| is_trained[leaf]).map(|leaf| {
+            layout.gathered(
+                leaf,
+                &gradients[leaf],
+                &self.slots[layout.parameters[leaf].slots.clone()],
+            )
+        });
+        Ok(Clock {
+            rates: self.scheduled_rates()?.unstack(0).iter().map(|rate| rate * &factors).collect(),
+            counts: self.counters.updates.cast(DType::F64) + 1.0,
+            clipping: layout.recipe.max_norm.map(|limit| clipping(gathered, limit)),
+            is_due: layout
+                .recipe
+                .accumulation
+                .map(|_| self.progress(1.0).floor().greater(self.progress(0.0).floor())),
+        })
+    }
+}

@@ -1,0 +1,113 @@
+//! The compiled step: loss, gradient and update as one function.
+
+use std::sync::Arc;
+
+use luxel_compile::Plan;
+use luxel_core::{Result, Tensor, Tree, TreePath};
+
+use super::Trainer;
+use crate::finite::witness;
+use crate::runner::Runner;
+use crate::{Optimiser, Outcome};
+
+/// It takes and gives the leaves of the parameters and the optimiser, which saves rebuilding those
+/// trees, and also gives a `witness`.
+pub type Step<B, R, P, S> = Runner<Arguments<B, P, S>, (Leaves, S, R, Tensor)>;
+
+type Arguments<B, P, S> = (Outline<P>, Leaves, S, B);
+
+type Leaves = Vec<Tensor>;
+
+/// The parameters and the optimiser without their values. A step is traced again when it changes.
+#[derive(Clone)]
+pub struct Outline<P>(Arc<(P, Optimiser)>);
+
+impl<P: Tree> Outline<P> {
+    pub fn new(ps: &P, optimiser: &Optimiser) -> Self {
+        Self(Arc::new(
+            (ps.clone(), optimiser.clone()).map_leaves(|leaf| Tensor::like(&leaf.spec().owned())),
+        ))
+    }
+}
+
+impl<P: Tree> Tree for Outline<P> {
+    fn same_structure(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0) || self.0.same_structure(&other.0)
+    }
+
+    fn visit(&self, _: &TreePath<'_>, _: &mut dyn FnMut(&TreePath<'_>, &Tensor)) {}
+
+    fn visit_mut(&mut self, _: &TreePath<'_>, _: &mut dyn FnMut(&TreePath<'_>, &mut Tensor)) {}
+}
+
+pub fn whole_step<B: Tree + 'static, R: Outcome, P: Tree + 'static, S: Tree + 'static>(
+    gradients: &Runner<(P, S, B), (R, S, P)>,
+) -> Step<B, R, P, S> {
+    let differentiate = gradients.eager.clone();
+    Runner::new(move |(outline, leaves, st, batch): &Arguments<B, P, S>| {
+        let (mut ps, mut optimiser) = outline.0.with_leaves(leaves.iter().cloned());
+        let (outcome, st, gradients) = differentiate(&(ps.clone(), st.clone(), batch.clone()))?;
+        optimiser.update(&mut ps, &gradients)?;
+        let used = gradients.leaves().into_iter().zip(optimiser.trained(&ps));
+        let witness =
+            witness(outcome.loss(), used.filter_map(|(g, is_used)| is_used.then_some(g)))?;
+        let moved =
+            ps.leaves().into_iter().chain(optimiser.moving_parts().map(|part| part.clone()));
+        Ok((moved.collect(), st, outcome, witness))
+    })
+}
+
+impl<B: Tree + 'static, R: Outcome, P: Tree + Send + Sync + 'static, S: Tree + 'static>
+    Trainer<B, R, P, S>
+{
+    /// Computes the loss and its gradient on a batch, and updates the parameters and the state.
+    /// Gives what the objective returned, which is from before the update.
+    ///
+    /// # Errors
+    ///
+    /// Those of the objective and the optimiser, a loss that is not a scalar, depends on no
+    /// parameter or is on another device than they are, and a loss or a gradient that is not
+    /// finite. Nothing has changed then.
+    pub fn step(&mut self, batch: &B) -> Result<R> {
+        if self.chunk_size.is_some() || self.world.size() > 1 {
+            let (outcome, st, gradients) = self.checked_gradients(batch)?;
+            self.optimiser.update(&mut self.ps, &gradients)?;
+            self.st = st;
+            return Ok(outcome);
+        }
+        let arguments = self.step_arguments(batch);
+        let (leaves, st, outcome, witness) = self.step.call(&arguments, self.is_eager)?;
+        if !witness.item()?.is_finite() {
+            self.checked_gradients(batch)?;
+        }
+        let mut leaves = leaves.into_iter();
+        let mut replace =
+            |leaf: &mut Tensor| *leaf = leaves.next().expect("the step gives each leaf");
+        self.ps.visit_mut(&TreePath::ROOT, &mut |_, leaf| replace(leaf));
+        self.optimiser.moving_parts().for_each(replace);
+        (self.outline, self.st) = (arguments.0, st);
+        Ok(outcome)
+    }
+
+    /// The plan that [`step`](Self::step) runs on batches like this one, unless it is eager, chunked
+    /// or distributed.
+    ///
+    /// # Errors
+    ///
+    /// Those of the objective when it is traced.
+    pub fn plan(&self, batch: &B) -> Result<Plan> {
+        self.step.compiled.plan(&self.step_arguments(batch))
+    }
+
+    fn step_arguments(&self, batch: &B) -> Arguments<B, P, S> {
+        let mut leaves = Vec::new();
+        let mut push = |_: &TreePath, leaf: &Tensor| leaves.push(leaf.clone());
+        self.ps.visit(&TreePath::ROOT, &mut push);
+        self.optimiser.visit(&TreePath::ROOT, &mut push);
+        let (ps, optimiser) = &*self.outline.0;
+        let is_current = ps.same_structure(&self.ps) && optimiser.same_structure(&self.optimiser);
+        let outline =
+            if is_current { self.outline.clone() } else { Outline::new(&self.ps, &self.optimiser) };
+        (outline, leaves, self.st.clone(), batch.clone())
+    }
+}
