@@ -20,8 +20,10 @@
 
 mod adam;
 mod finite;
+mod gradient;
 mod loader;
 mod loss;
+mod minimise;
 mod objective;
 mod predictor;
 mod trainer;
@@ -32,6 +34,7 @@ pub use loss::{
     Loss, Reduction, binary_cross_entropy, cross_entropy, huber, kl_divergence, mae, mse,
     relative_l2,
 };
+pub use minimise::{Bfgs, Lbfgs, Minimiser, MinimiserReport, QuasiNewton, StopReason};
 pub use objective::{Outcome, supervised};
 pub use predictor::Predictor;
 pub use trainer::Trainer;

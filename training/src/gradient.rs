@@ -1,0 +1,30 @@
+//! A loss and its gradient in the parameters.
+
+use luxel_ad::value_and_grad;
+use luxel_core::internal::{Graph, Scope, ScopeKind};
+use luxel_core::{Result, Tensor, Tree, ensure};
+
+use crate::Outcome;
+
+/// The outcome, the new state and the gradient of a loss that must depend on a parameter.
+pub(crate) fn loss_and_gradient<P: Tree, R: Outcome, S: Tree, B: Tree>(
+    loss: &impl Fn(&P, &S, &B) -> Result<(R, S)>,
+    (ps, st, batch): &(P, S, B),
+) -> Result<(R, S, P)> {
+    let loss = |(ps, st, batch): &(P, S, B)| loss(ps, st, batch);
+    // Each derivative of a network runs it again, and would need its own backward pass.
+    let is_traced = !ps.leaves().iter().all(Tensor::has_values);
+    let probed = |ps: &P| {
+        let probe = Scope::open(ScopeKind::Derivative);
+        let x = (ps.map_leaves(|leaf| probe.track(leaf)), st.clone(), batch.clone());
+        let (outcome, st) = if is_traced { Graph::merging(loss, &x) } else { loss(&x) }?;
+        ensure!(
+            probe.contains(outcome.loss()),
+            Transform,
+            "the loss depends on no parameter; compute it from the parameters that it is given, without reading them out as numbers"
+        );
+        Ok((outcome.loss().clone(), (outcome, st)))
+    };
+    let ((_, (outcome, st)), gradients) = value_and_grad(probed, ps)?;
+    Ok((outcome, st, gradients))
+}
