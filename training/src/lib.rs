@@ -25,6 +25,7 @@ mod fit;
 mod gradient;
 mod loss;
 mod metrics;
+mod minimise;
 mod objective;
 mod optimiser;
 mod predictor;
@@ -42,6 +43,7 @@ pub use loss::{
     relative_l2,
 };
 pub use metrics::accuracy;
+pub use minimise::{Bfgs, Lbfgs, Minimiser, MinimiserReport, QuasiNewton, StopReason};
 pub use objective::{Outcome, supervised};
 pub use optimiser::{
     AdaBelief, AdaDelta, AdaGrad, AdaMax, Adam, AdamW, AmsGrad, ClipGrad, ClipNorm, Descent,
