@@ -48,3 +48,7 @@ struct WeightsPage;
 #[cfg(doctest)]
 #[doc = include_str!("../docs/devices.md")]
 struct DevicesPage;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/files.md")]
+struct FilesPage;

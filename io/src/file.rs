@@ -16,8 +16,8 @@ pub fn format_error(message: impl Into<String>) -> Error {
 }
 
 /// A file and its length, against which every size that it declares is checked.
-pub struct Source {
-    pub file: File,
+pub struct Source<R = File> {
+    pub file: R,
     /// The bytes after those that `take` has returned.
     pub remaining: u64,
 }
@@ -28,12 +28,14 @@ impl Source {
         let file = File::open(path)?;
         Ok(Self { remaining: file.metadata()?.len(), file })
     }
+}
 
+impl<R: Read> Source<R> {
     /// The next `len` bytes. `part` is what a message calls them.
     pub fn take(&mut self, len: u64, part: &str) -> Result<Vec<u8>> {
         self.expect_at_least(len, part)?;
         let mut bytes = Vec::new();
-        (&self.file).take(len).read_to_end(&mut bytes)?;
+        (&mut self.file).take(len).read_to_end(&mut bytes)?;
         ensure!(bytes.len() as u64 == len, Io, "the file shrank while it was read");
         self.remaining -= len;
         Ok(bytes)

@@ -3,16 +3,21 @@
 //! A file is two zero bytes, a byte for the element type, a byte for the number of axes, a 32-bit
 //! length for each axis, and then the elements in row-major order. Numbers are big-endian.
 //!
-//! Memory grows with the data really read and never beyond the declared size, so neither a lying
-//! header nor a small file that unpacks to a huge one takes more than its header admits to.
+//! Memory grows with the data really read and never beyond the declared size. A compressed file may
+//! declare up to [`DECOMPRESSION_LIMIT`] bytes, unless [`ReadOptions`] sets another limit.
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::Read;
 use std::path::Path;
 
 use flate2::read::MultiGzDecoder;
-use luxel_core::internal::checked_len;
-use luxel_core::{DType, Element, Error, ErrorKind, Result, Tensor, ensure};
+use luxel_core::{DType, Result, Tensor, ensure};
+
+#[cfg(doc)]
+use crate::DECOMPRESSION_LIMIT;
+use crate::compression::{Limit, unpacking_error};
+use crate::encoding::{ByteOrder, Encoding, byte_len};
+use crate::file::{format_error, naming};
 
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 
@@ -20,10 +25,10 @@ const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 ///
 /// # Errors
 ///
-/// If the file cannot be read, is not IDX, or is shorter or longer than its header says. The
-/// message begins with the file's path.
+/// If the file cannot be read, is not IDX, is shorter or longer than its header says, or unpacks
+/// to more than [`DECOMPRESSION_LIMIT`]. The message begins with the file's path.
 pub fn read(path: impl AsRef<Path>) -> Result<Tensor> {
-    read_checked(path.as_ref(), Ok)
+    ReadOptions::new().read(path)
 }
 
 /// Reads images: bytes of shape `[count, height, width]`.
@@ -71,8 +76,8 @@ pub fn read_labels(path: impl AsRef<Path>, classes: usize) -> Result<Tensor> {
 }
 
 fn read_checked(path: &Path, check: impl FnOnce(Tensor) -> Result<Tensor>) -> Result<Tensor> {
-    let tensor = File::open(path).map_err(Error::from).and_then(from_reader).and_then(check);
-    tensor.map_err(|error| error.during(format_args!("{path:?}")))
+    let tensor = read(path)?;
+    naming(path, || check(tensor))
 }
 
 /// Like [`read`], from any source of bytes.
@@ -85,14 +90,56 @@ fn read_checked(path: &Path, check: impl FnOnce(Tensor) -> Result<Tensor>) -> Re
 ///
 /// # Errors
 ///
-/// If the bytes cannot be read, are not IDX, or are fewer or more than their header says.
-pub fn from_reader(mut reader: impl Read) -> Result<Tensor> {
-    let start = read_up_to(&mut reader, GZIP_MAGIC.len())?;
-    let mut whole = start.as_slice().chain(reader);
-    if start == GZIP_MAGIC { parse(&mut MultiGzDecoder::new(whole)) } else { parse(&mut whole) }
+/// Those of [`read`], without a path.
+pub fn from_reader(reader: impl Read) -> Result<Tensor> {
+    ReadOptions::new().read_from(reader)
 }
 
-fn parse(reader: &mut dyn Read) -> Result<Tensor> {
+/// [`read`] and [`from_reader`], with another limit on decompression.
+#[derive(Clone, Debug, Default)]
+pub struct ReadOptions {
+    limit: Limit,
+}
+
+impl ReadOptions {
+    /// The limit is [`DECOMPRESSION_LIMIT`].
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The most bytes of data that a compressed file may unpack to. A plain file has no limit.
+    #[must_use]
+    pub fn decompression_limit(self, bytes: u64) -> Self {
+        Self { limit: Limit(bytes) }
+    }
+
+    /// [`read`], with these options.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`read`].
+    pub fn read(&self, path: impl AsRef<Path>) -> Result<Tensor> {
+        let path = path.as_ref();
+        naming(path, || self.read_from(File::open(path)?))
+    }
+
+    /// [`from_reader`], with these options.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`from_reader`].
+    pub fn read_from(&self, mut reader: impl Read) -> Result<Tensor> {
+        let start = read_up_to(&mut reader, GZIP_MAGIC.len())?;
+        let mut whole = start.as_slice().chain(reader);
+        if start == GZIP_MAGIC {
+            parse(&mut MultiGzDecoder::new(whole), self.limit)
+        } else {
+            parse(&mut whole, Limit(u64::MAX))
+        }
+    }
+}
+
+fn parse(reader: &mut dyn Read, limit: Limit) -> Result<Tensor> {
     let magic = read_part(reader, 4, "the header")?;
     ensure!(
         magic[..2] == [0, 0],
@@ -102,41 +149,30 @@ fn parse(reader: &mut dyn Read) -> Result<Tensor> {
     let lengths = read_part(reader, 4 * usize::from(magic[3]), "the shape")?;
     let shape: Vec<_> =
         lengths.as_chunks().0.iter().map(|&len| u32::from_be_bytes(len) as usize).collect();
-    match magic[2] {
-        0x08 => Tensor::from_vec(read_data(reader, &shape, 1)?, shape),
-        0x09 => decode(reader, &shape, |bytes| i64::from(i8::from_be_bytes(bytes))),
-        0x0b => decode(reader, &shape, |bytes| i64::from(i16::from_be_bytes(bytes))),
-        0x0c => decode(reader, &shape, |bytes| i64::from(i32::from_be_bytes(bytes))),
-        0x0d => decode(reader, &shape, f32::from_be_bytes),
-        0x0e => decode(reader, &shape, f64::from_be_bytes),
-        code => Err(Error::new(
-            ErrorKind::Format,
-            format!("not an IDX file: {code:#04x} is not an element type"),
-        )),
+    let encoding = match magic[2] {
+        0x08 => Encoding::U8,
+        0x09 => Encoding::I8,
+        0x0b => Encoding::I16,
+        0x0c => Encoding::I32,
+        0x0d => Encoding::F32,
+        0x0e => Encoding::F64,
+        code => {
+            return Err(format_error(format!(
+                "not an IDX file: {code:#04x} is not an element type"
+            )));
+        }
+    };
+    let len = byte_len(&shape, 8 * encoding.size())?;
+    limit.check(len)?;
+    let data = read_data(reader, &shape, usize::try_from(len).unwrap_or(usize::MAX))?;
+    match encoding {
+        Encoding::U8 => Tensor::from_vec(data, shape),
+        _ => encoding.read(&mut data.as_slice(), ByteOrder::Big, &shape),
     }
 }
 
-fn decode<T: Element, const SIZE: usize>(
-    reader: &mut dyn Read,
-    shape: &[usize],
-    element: fn([u8; SIZE]) -> T,
-) -> Result<Tensor> {
-    let (bytes, mut values) = (read_data(reader, shape, SIZE)?, Vec::new());
-    ensure!(
-        values.try_reserve_exact(bytes.len() / SIZE).is_ok(),
-        Memory,
-        "cannot allocate shape {shape:?}"
-    );
-    values.extend(bytes.as_chunks().0.iter().copied().map(element));
-    Tensor::from_vec(values, shape)
-}
-
 /// Reads to the very end, which is also where gzip checks its sum.
-fn read_data(reader: &mut dyn Read, shape: &[usize], element_size: usize) -> Result<Vec<u8>> {
-    let len = checked_len(shape).ok().and_then(|count| count.checked_mul(element_size));
-    let len = len.ok_or_else(|| {
-        Error::new(ErrorKind::Format, format!("the header declares an impossible shape, {shape:?}"))
-    })?;
+fn read_data(reader: &mut dyn Read, shape: &[usize], len: usize) -> Result<Vec<u8>> {
     let data = read_part(reader, len, &format!("the data of shape {shape:?}"))?;
     // Damage can make a packed file a little longer; reading on finds its wrong checksum.
     let is_complete = read_up_to(reader, 1 << 20)?.is_empty();
@@ -161,15 +197,6 @@ fn read_part(reader: &mut dyn Read, len: usize, part: &str) -> Result<Vec<u8>> {
 
 fn read_up_to(reader: &mut dyn Read, len: usize) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    let bad_gzip = |cause: String| Error::new(ErrorKind::Format, cause);
-    reader.take(len as u64).read_to_end(&mut bytes).map_err(|error| match error.kind() {
-        io::ErrorKind::UnexpectedEof => {
-            bad_gzip("the file is truncated: its compressed data ends early".into())
-        }
-        io::ErrorKind::InvalidInput | io::ErrorKind::InvalidData => {
-            bad_gzip(format!("the file is corrupt: {error}"))
-        }
-        _ => error.into(),
-    })?;
+    reader.take(len as u64).read_to_end(&mut bytes).map_err(unpacking_error)?;
     Ok(bytes)
 }

@@ -15,6 +15,7 @@
 //! # Ok::<(), luxel_core::Error>(())
 //! ```
 
+use std::io::{Read, Write};
 use std::path::Path;
 
 use luxel_core::{Error, ErrorKind, Result, Tensor, ensure};
@@ -59,17 +60,18 @@ const TYPE_CODES: [(&str, Encoding); 12] = [
 /// message begins with the file's path. Nothing is allocated for data that is not there.
 pub fn read(path: impl AsRef<Path>) -> Result<Tensor> {
     let path = path.as_ref();
-    naming(path, || {
-        let mut source = Source::open(path)?;
-        let Header { encoding, order, is_fortran, mut shape } = read_header(&mut source)?;
-        source.expect_data(byte_len(&shape, 8 * encoding.size())?)?;
-        if !is_fortran {
-            return encoding.read(&mut source.file, order, &shape);
-        }
-        shape.reverse();
-        let axes: Vec<_> = (0..shape.len()).rev().collect();
-        encoding.read(&mut source.file, order, &shape)?.permute(axes).contiguous()
-    })
+    naming(path, || read_from(&mut Source::open(path)?))
+}
+
+pub(crate) fn read_from(source: &mut Source<impl Read>) -> Result<Tensor> {
+    let Header { encoding, order, is_fortran, mut shape } = read_header(source)?;
+    source.expect_data(byte_len(&shape, 8 * encoding.size())?)?;
+    if !is_fortran {
+        return encoding.read(&mut source.file, order, &shape);
+    }
+    shape.reverse();
+    let axes: Vec<_> = (0..shape.len()).rev().collect();
+    encoding.read(&mut source.file, order, &shape)?.permute(axes).contiguous()
 }
 
 /// Writes a tensor's values, from any device and in its own type. The file is replaced all at once.
@@ -80,17 +82,16 @@ pub fn read(path: impl AsRef<Path>) -> Result<Tensor> {
 /// being compiled.
 pub fn write(path: impl AsRef<Path>, tensor: &Tensor) -> Result<()> {
     let path = path.as_ref();
-    naming(path, || {
-        check_rank(tensor.rank())?;
-        let encoding = Encoding::of(tensor.dtype())?;
-        let header = header_text(encoding, tensor.shape());
-        let header_len = u16::try_from(header.len()).expect("64 axes take far less");
-        replace(path, |writer| {
-            let parts = [MAGIC, &[1, 0], &header_len.to_le_bytes(), header.as_bytes()];
-            writer.write_all(&parts.concat())?;
-            encoding.write(writer, tensor)
-        })
-    })
+    naming(path, || replace(path, |writer| write_to(writer, tensor)))
+}
+
+pub(crate) fn write_to(writer: &mut dyn Write, tensor: &Tensor) -> Result<()> {
+    check_rank(tensor.rank())?;
+    let encoding = Encoding::of(tensor.dtype())?;
+    let header = header_text(encoding, tensor.shape());
+    let header_len = u16::try_from(header.len()).expect("64 axes take far less");
+    writer.write_all(&[MAGIC, &[1, 0], &header_len.to_le_bytes(), header.as_bytes()].concat())?;
+    encoding.write(writer, tensor)
 }
 
 fn check_rank(rank: usize) -> Result<()> {
@@ -119,7 +120,7 @@ struct Header {
     shape: Vec<usize>,
 }
 
-fn read_header(source: &mut Source) -> Result<Header> {
+fn read_header(source: &mut Source<impl Read>) -> Result<Header> {
     let start = source.take(8, "the start of the header")?;
     ensure!(!start.starts_with(b"PK"), Format, "not an NPY file but an archive, such as NPZ");
     ensure!(

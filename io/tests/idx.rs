@@ -64,6 +64,19 @@ fn a_wrong_header_or_checksum_names_its_cause() {
 }
 
 #[test]
+fn the_limit_is_on_packed_files_alone() {
+    let plain = file(0x0b, &[2], &[0, 1, 0, 2]);
+    let read =
+        |bytes: &[u8], limit| idx::ReadOptions::new().decompression_limit(limit).read_from(bytes);
+    assert_eq!(read(&packed(&plain), 4).unwrap(), read(&plain, 0).unwrap());
+    let huge = packed(&file(0x08, &[(1 << 30) + 1], &[]));
+    for error in [read(&packed(&plain), 3).unwrap_err(), idx::from_reader(&huge[..]).unwrap_err()] {
+        let is_over = error.to_string().contains("over the decompression limit");
+        assert!(error.kind() == ErrorKind::Memory && is_over, "{error}");
+    }
+}
+
+#[test]
 fn images_and_labels_are_told_apart_and_errors_name_the_file() {
     let folder = tempfile::tempdir().unwrap();
     let (images, labels) = (folder.path().join("images"), folder.path().join("labels"));
