@@ -71,8 +71,10 @@ impl<'a> Census<'a> {
             note(&self.number, " was read as a category, like the text in its column");
             return Ok(ColumnType::Category);
         }
+        let may_be_name = self.number.as_ref().is_some_and(|(first, _)| row < first);
+        let advice = if may_be_name { "set the header row" } else { "mend it" };
         let cause = format!(
-            "{} is text in a column of numbers; mend it, mark it as missing, or read the column \
+            "{} is text in a column of numbers; {advice}, mark it as missing, or read the column \
              as categories",
             quoted(text)
         );

@@ -84,6 +84,14 @@ fn check_names(rows: &[Row], index: usize, extent: usize) -> Result<()> {
     let is_data = !below.iter().any(has_number)
         && row.cells[..row.extent()].iter().enumerate().all(|(at, cell)| recurs(cell, at, below));
     let number = row.number;
+    if let [first, second, ..] = below {
+        let stands_apart = first.number > number + 1 && second.number == first.number + 1;
+        ensure!(
+            extent > 1 || !stands_apart || has_number(first) || has_number(second),
+            Format,
+            "row {number}, column 1: the row could be a title or the column's name; {ADVICE}"
+        );
+    }
     ensure!(!is_data, Format, "row {number} could be names or data, as its cells recur; {ADVICE}");
     Ok(())
 }

@@ -17,7 +17,8 @@ use crate::file::format_error;
 const MAX_LISTED: usize = 10;
 
 pub fn table(text: &str, options: &ReadOptions, notes: Vec<String>) -> Result<Table> {
-    let mut table = Table { columns: Vec::new(), rows: Vec::new(), skipped: Vec::new(), notes };
+    let (columns, positions, rows, skipped) = Default::default();
+    let mut table = Table { columns, positions, rows, skipped, notes };
     let file = Layout::find(text, options)?;
     let censuses = file.survey(&mut table)?;
     let (mut fillers, mark) = file.plan(censuses, &mut table)?;
@@ -31,6 +32,7 @@ pub fn table(text: &str, options: &ReadOptions, notes: Vec<String>) -> Result<Ta
         if let Values::Categories { codes, names } = &values {
             table.notes.extend(look_alike(&name, names, codes, &table.rows));
         }
+        table.positions.insert(name.clone(), table.columns.len());
         table.columns.push(Column { name, values });
     }
     Ok(table)
@@ -171,7 +173,7 @@ impl<'a> Layout<'a> {
     /// The second pass.
     fn fill(&self, fillers: &mut [Filler<'a>], mark: char, notes: &mut Vec<String>) -> Result<()> {
         let width = fillers.last().map_or(0, |filler| filler.index + 1);
-        let mut rows = Rows::new(self.text, self.delimiter);
+        let (mut rows, mut total) = (Rows::new(self.text, self.delimiter), None);
         while let Some(row) = rows.next_row()? {
             if !self.is_data(row) {
                 continue;
@@ -189,11 +191,13 @@ impl<'a> Layout<'a> {
                 }
             }
             let first = &row.cells[0];
-            if ["total", "totals", "sum"].iter().any(|word| first.eq_ignore_ascii_case(word)) {
+            let is_total = |word: &&str| first.eq_ignore_ascii_case(word);
+            if total.is_none() && ["total", "totals", "sum"].iter().any(is_total) {
                 let remark = format!("{} was read as data, but may be a total", quoted(first));
-                notes.push(at(row.number, &self.names[0], remark));
+                total = Some(at(row.number, &self.names[0], remark));
             }
         }
+        notes.extend(total);
         Ok(())
     }
 

@@ -6,12 +6,15 @@
 use std::borrow::Cow;
 
 use csv_core::{ReadFieldResult, Reader, ReaderBuilder};
-use luxel_core::Result;
+use luxel_core::{Result, ensure};
 
 use crate::file::format_error;
 
 /// How many rows, other than empty ones, the delimiter and the header are detected from.
 const SAMPLE_LEN: usize = 200;
+
+/// A column takes far more memory than its one delimiter in the file.
+const MAX_COLUMNS: usize = 1 << 20;
 
 #[derive(Clone, Default)]
 pub struct Row<'a> {
@@ -53,7 +56,10 @@ impl<'a> Rows<'a> {
         self.row.cells.clear();
         self.skip_padding();
         if !self.rest.is_empty() && !self.rest.starts_with(['\r', '\n']) {
-            while self.read_cell()? {}
+            while self.read_cell()? {
+                let (row, len) = (self.row.number, self.row.cells.len());
+                ensure!(len < MAX_COLUMNS, Format, "row {row} has over {MAX_COLUMNS} cells");
+            }
         }
         // Python's `csv` module ends rows with "\r\r\n" on Windows.
         let ends = ["\n", "\r\n", "\r\r\n", "\r"];

@@ -1,5 +1,7 @@
 //! Named columns, and tensors of them.
 
+use std::collections::HashMap;
+
 use luxel_core::{Error, ErrorKind, Result, Tensor, ensure};
 
 use super::options::ColumnType;
@@ -11,6 +13,7 @@ pub const MISSING_CODE: i64 = -1;
 #[derive(Clone, Debug)]
 pub struct Table {
     pub(super) columns: Vec<Column>,
+    pub(super) positions: HashMap<String, usize>,
     pub(super) rows: Vec<usize>,
     pub(super) skipped: Vec<usize>,
     pub(super) notes: Vec<String>,
@@ -51,7 +54,7 @@ impl Table {
     ///
     /// If there is none. The message lists the names.
     pub fn column(&self, name: &str) -> Result<&Column> {
-        self.columns.iter().find(|column| column.name == name).ok_or_else(|| {
+        self.positions.get(name).map(|&position| &self.columns[position]).ok_or_else(|| {
             let names: Vec<_> = self.columns.iter().map(Column::name).collect();
             Error::new(ErrorKind::Structure, format!("{name:?} is not among the columns {names:?}"))
         })
@@ -101,6 +104,7 @@ impl Table {
         };
         Ok(Self {
             columns: self.columns.iter().map(shorten).collect(),
+            positions: self.positions.clone(),
             rows: select(&self.rows, &gaps, false),
             skipped: self.skipped.clone(),
             notes: self.notes.clone(),

@@ -44,6 +44,8 @@ fn an_ambiguous_file_names_its_cell_and_an_option_settles_it() {
         ),
         (",7\n0,1", "empty corner", new().header_row(1), "column_1: 0.0 | 7: 1.0"),
         ("0,1\n.5,.5", "counts from 0", new().header_row(1), "0: 0.5 | 1: 0.5"),
+        ("T\n\nk\na", "could be a title", new().header_row(3), r#"k: "a""#),
+        ("T\nx\n1", "numbers; set the header row", new().header_row(2), "x: 1.0"),
         ("a\nb\na", "could be names or data", new().no_header(), r#"column_1: "a" "b" "a""#),
         ("k\na,b", "row 1, column 2: the row ends", new().delimiter(';'), r#"k: "a,b""#),
         (
@@ -85,6 +87,12 @@ fn a_broken_file_names_its_cause() {
 fn a_stray_cell_is_found_far_below_the_rows_that_are_sampled() {
     let text = format!("x,y\n{}3,l0\n", "1,2\n".repeat(1000));
     assert_refused(text.as_bytes(), r#"row 1002, column "y": "l0" is text"#);
+}
+
+#[test]
+fn a_row_cannot_have_any_number_of_cells() {
+    let error = ReadOptions::new().delimiter(',').read_from("x,".repeat(1 << 20).as_bytes());
+    assert_eq!(error.unwrap_err().to_string(), "row 1 has over 1048576 cells");
 }
 
 #[test]
