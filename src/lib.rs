@@ -33,22 +33,23 @@ pub mod prelude {
     };
 }
 
+/// Runs the code in the manual's pages as tests.
 #[cfg(doctest)]
-#[doc = include_str!("../docs/differentiation.md")]
-struct DifferentiationPage;
-
-#[cfg(doctest)]
-#[doc = include_str!("../docs/compilation.md")]
-struct CompilationPage;
-
-#[cfg(doctest)]
-#[doc = include_str!("../docs/weights.md")]
-struct WeightsPage;
-
-#[cfg(doctest)]
-#[doc = include_str!("../docs/devices.md")]
-struct DevicesPage;
-
-#[cfg(doctest)]
-#[doc = include_str!("../docs/second-order.md")]
-struct SecondOrderPage;
+mod manual {
+    #[doc = include_str!("../docs/compilation.md")]
+    mod compilation {}
+    #[doc = include_str!("../docs/devices.md")]
+    mod devices {}
+    #[doc = include_str!("../docs/differentiation.md")]
+    mod differentiation {}
+    #[doc = include_str!("../docs/distributed.md")]
+    mod distributed {}
+    #[doc = include_str!("../docs/files.md")]
+    mod files {}
+    #[doc = include_str!("../docs/second-order.md")]
+    mod second_order {}
+    #[doc = include_str!("../docs/training.md")]
+    mod training {}
+    #[doc = include_str!("../docs/weights.md")]
+    mod weights {}
+}

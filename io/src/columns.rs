@@ -8,19 +8,22 @@ use crate::file::{naming, replace};
 
 /// Replaces a file with named columns, which are equally long.
 pub fn write_columns(path: &Path, columns: &[(&str, &[f64])]) -> Result<()> {
-    let header = columns.iter().map(|(name, _)| as_text(name));
+    let header: Vec<_> = columns.iter().map(|(name, _)| quoted(as_text(name))).collect();
     let rows = columns.first().map_or(0, |(_, values)| values.len());
-    let write = |file: &mut dyn std::io::Write| -> ::csv::Result<()> {
-        let mut writer = ::csv::Writer::from_writer(file);
-        if !columns.is_empty() {
-            writer.write_record(header)?;
-        }
-        (0..rows).try_for_each(|row| {
-            writer.write_record(columns.iter().map(|(_, values)| exactly(values[row])))
-        })?;
-        Ok(writer.flush()?)
-    };
-    naming(path, || replace(path, |file| Ok(write(file).map_err(std::io::Error::from)?)))
+    let row =
+        |row: usize| columns.iter().map(|(_, values)| exactly(values[row])).collect::<Vec<_>>();
+    let mut lines = [header].into_iter().chain((0..rows).map(row));
+    naming(path, || {
+        replace(path, |file| Ok(lines.try_for_each(|cells| writeln!(file, "{}", cells.join(",")))?))
+    })
+}
+
+fn quoted(cell: String) -> String {
+    if cell.contains([',', ';', '\t', '"', '\r', '\n']) {
+        format!("\"{}\"", cell.replace('"', "\"\""))
+    } else {
+        cell
+    }
 }
 
 /// A spreadsheet runs a cell that begins like a formula, even a quoted one.

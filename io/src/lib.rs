@@ -1,14 +1,17 @@
-//! Files of weights and data: [`safetensors`] for trees of tensors, [`npy`] for one tensor, and
-//! [`idx`] for MNIST and its relatives.
+//! Files of weights and data: [`safetensors`] and [`npz`] for trees of tensors, [`npy`] for one
+//! tensor, [`idx`] for MNIST and its relatives, and [`csv`] for tables.
 
 #![forbid(unsafe_code)]
 
 pub mod checkpoint;
 mod columns;
+mod compression;
+pub mod csv;
 mod encoding;
 mod file;
 pub mod idx;
 pub mod npy;
+pub mod npz;
 pub mod safetensors;
 pub mod tensorboard;
 
@@ -18,3 +21,5 @@ pub mod internal {
     pub use crate::columns::write_columns;
     pub use crate::safetensors::checkpoint::shapes as checkpoint_shapes;
 }
+
+pub use compression::DECOMPRESSION_LIMIT;

@@ -35,8 +35,7 @@ fn run(file: &Path, last_step: usize) -> Result<(History, Params)> {
 fn it_resumes_to_the_end_of_the_unbroken_run() -> Result<()> {
     let folder = tempfile::tempdir()?;
     let [old, new] = ["old", "new"].map(|name| folder.path().join(name));
-    run(Path::new("/work/main/tests/checkpoints/version_1.safetensors"), 7)?;
-    std::fs::copy("/work/main/tests/checkpoints/version_1.safetensors", &old)?;
+    std::fs::write(&old, include_bytes!("version_1.safetensors"))?;
     // Step 7 is behind it, so only a run that did not resume would stop there.
     let ((history, ps), (whole_history, whole_ps)) = (run(&old, 7)?, run(&new, 0)?);
     assert_eq!(history.get("steps"), Some(&[3.0, 6.0, 9.0, 12.0][..]));

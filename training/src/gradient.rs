@@ -7,7 +7,7 @@ use luxel_core::{Result, Tensor, Tree, ensure};
 use crate::Outcome;
 
 /// The outcome, the new state and the gradient of a loss that must depend on a parameter.
-pub(crate) fn loss_and_gradient<P: Tree, R: Outcome, S: Tree, B: Tree>(
+pub fn loss_and_gradient<P: Tree, R: Outcome, S: Tree, B: Tree>(
     loss: &impl Fn(&P, &S, &B) -> Result<(R, S)>,
     (ps, st, batch): &(P, S, B),
 ) -> Result<(R, S, P)> {

@@ -152,6 +152,14 @@ fn uneven_chunks_give_the_whole_batchs_step_and_prediction() -> Result<()> {
         assert!(are_near(&a.0, &b.0) && a.1 == b.1);
     }
     assert!(are_near(&whole.params().to_flat()?, &chunked.params().to_flat()?));
+    let (network, state) = (model.clone(), st.clone());
+    let minimiser =
+        Minimiser::new(ps.clone(), Lbfgs::new(), move |ps, (x, y): &(Tensor, Tensor)| {
+            mse(&network.apply(x, ps, &state)?.0, y)
+        })?;
+    let [a, b] = [minimiser.clone(), minimiser.chunk_size(25)]
+        .map(|mut minimiser| minimiser.step(&batch).unwrap().loss);
+    assert!((a - b).abs() < 1e-14);
     let predictor = Predictor::new(model, &ps, &st)?;
     assert!(are_near(&predictor.call(&batch.0)?, &predictor.chunk_size(25).call(&batch.0)?));
     Ok(())

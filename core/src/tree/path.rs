@@ -34,6 +34,19 @@ impl TreePath<'_> {
         self.is_frozen
     }
 
+    /// The path of a leaf that a tree other than `Params` marks as frozen or not.
+    #[doc(hidden)]
+    pub fn frozen(&self, is_frozen: bool) -> TreePath<'_> {
+        self.marked(is_frozen, &[])
+    }
+
+    /// Whether the leaf is to be frozen, on a walk that restores freezes.
+    #[doc(hidden)]
+    pub fn imposed_freeze(&self) -> Option<bool> {
+        let Some(Imposed::Frozen(paths)) = self.imposed else { return None };
+        Some(paths.contains(&self.to_string()))
+    }
+
     /// The other paths of a tied leaf.
     pub(super) fn aliases(&self) -> &[String] {
         self.aliases

@@ -78,8 +78,17 @@ impl<B: Tree + 'static, P: Tree + 'static> Minimiser<B, P> {
 
     /// Runs one operation at a time instead of compiling, so that the loss may branch on values.
     #[must_use]
-    pub fn eager(self) -> Self {
-        Self { problem: self.problem.eager(), known: None, ..self }
+    pub fn eager(mut self) -> Self {
+        self.problem.is_eager = true;
+        Self { known: None, ..self }
+    }
+
+    /// Works through the data so many samples at a time, so that memory does not grow with it. The
+    /// loss must be a mean over samples that do not interact.
+    #[must_use]
+    pub fn chunk_size(mut self, samples: usize) -> Self {
+        self.problem.chunk_size = Some(samples);
+        Self { known: None, ..self }
     }
 
     /// Sets the Euclidean norm of the gradient at which it has converged. The default is 10⁻¹⁰.

@@ -2,22 +2,22 @@
 
 use std::sync::Arc;
 
-use luxel_compile::{Compiled, compile};
 use luxel_core::{DType, Error, ErrorKind, Result, Tensor, Tree, TreePath};
 
 use crate::finite::first_not_finite;
 use crate::gradient::loss_and_gradient;
+use crate::mean_over_chunks;
+use crate::runner::Runner;
 
 /// The loss, no state, and the gradient.
 type Evaluation<P> = (Tensor, (), P);
 
-type Gradient<P, B> = dyn Fn(&(P, (), B)) -> Result<Evaluation<P>> + Send + Sync;
-
 /// The loss with its gradient.
 #[derive(Clone)]
 pub struct Problem<P, B> {
-    eager: Arc<Gradient<P, B>>,
-    compiled: Option<Compiled<(P, (), B), Evaluation<P>>>,
+    runner: Runner<(P, (), B), Evaluation<P>>,
+    pub is_eager: bool,
+    pub chunk_size: Option<usize>,
 }
 
 /// Parameters, with the loss and the gradient there.
@@ -40,21 +40,17 @@ impl<P> Point<P> {
 impl<P: Tree + 'static, B: Tree + 'static> Problem<P, B> {
     pub fn new(loss: impl Fn(&P, &B) -> Result<Tensor> + Send + Sync + 'static) -> Self {
         let stateless = move |ps: &P, (): &(), data: &B| Ok((loss(ps, data)?, ()));
-        let eager = Arc::new(move |x: &(P, (), B)| loss_and_gradient(&stateless, x));
-        Self { eager: eager.clone(), compiled: Some(compile(move |x| eager(x))) }
-    }
-
-    pub fn eager(self) -> Self {
-        Self { compiled: None, ..self }
+        Self {
+            runner: Runner::new(move |x| loss_and_gradient(&stateless, x)),
+            is_eager: false,
+            chunk_size: None,
+        }
     }
 
     pub fn evaluate(&self, ps: P, data: &B) -> Result<Point<P>> {
-        let arguments = (ps, (), data.clone());
-        let (loss, (), gradient) = match &self.compiled {
-            Some(compiled) => compiled.call(&arguments),
-            None => (self.eager)(&arguments),
-        }?;
-        let (ps, ..) = arguments;
+        let on = |data: &B| self.runner.call(&(ps.clone(), (), data.clone()), self.is_eager);
+        let (loss, (), gradient) =
+            self.chunk_size.map_or_else(|| on(data), |size| mean_over_chunks(data, size, on))?;
         let (x, gradient) = (to_vector(&ps)?, to_vector(&gradient)?);
         Ok(Point { ps, x, loss: loss.item()?, loss_type: loss.dtype(), gradient })
     }
@@ -62,8 +58,8 @@ impl<P: Tree + 'static, B: Tree + 'static> Problem<P, B> {
 
 impl<P, B> Problem<P, B> {
     pub fn is_same(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.eager, &other.eager)
-            && self.compiled.is_some() == other.compiled.is_some()
+        Arc::ptr_eq(&self.runner.eager, &other.runner.eager)
+            && (self.is_eager, self.chunk_size) == (other.is_eager, other.chunk_size)
     }
 }
 

@@ -38,7 +38,6 @@ pub struct Optimiser {
     settings: Settings,
     counters: Counters,
     slots: Vec<Tensor>,
-    /// The values of `settings.frozen`. They decide what a step computes, so a trace needs them.
     is_frozen: Arc<[bool]>,
     in_place: Option<Arc<InPlace>>,
 }
@@ -50,7 +49,6 @@ struct Settings {
     rates: Tensor,
     /// The factor on the rate of each parameter.
     rate_factors: Tensor,
-    frozen: Tensor,
     schedule: Option<Schedule>,
 }
 
@@ -72,7 +70,6 @@ impl Optimiser {
         let settings = Settings {
             rates: Tensor::from(rates),
             rate_factors: Tensor::from(vec![1.0; count]),
-            frozen: Tensor::from(vec![false; count]),
             schedule: layout.recipe.schedule.clone(),
         };
         let counters =
@@ -179,7 +176,6 @@ impl Optimiser {
     fn set_frozen(&mut self, path: &str, is_frozen: bool) -> Result<()> {
         let mut flags = self.is_frozen.to_vec();
         self.layout.below(path)?.into_iter().for_each(|leaf| flags[leaf] = is_frozen);
-        self.settings.frozen = Tensor::from(flags.clone()).moved(self.settings.frozen.device())?;
         self.is_frozen = flags.into();
         Ok(())
     }
@@ -205,6 +201,40 @@ impl Optimiser {
         })))
     }
 
+    /// Visits the tensors that an update reads.
+    pub(crate) fn visit_numbers(
+        &self,
+        at: &TreePath<'_>,
+        f: &mut dyn FnMut(&TreePath<'_>, &Tensor),
+    ) {
+        self.settings.visit(at, f);
+        self.counters.visit(at, f);
+        self.layout
+            .slot_names
+            .iter()
+            .zip(&self.slots)
+            .for_each(|(name, slot)| f(&at.join(name), slot));
+    }
+
+    pub(crate) fn visit_numbers_mut(
+        &mut self,
+        at: &TreePath<'_>,
+        f: &mut dyn FnMut(&TreePath<'_>, &mut Tensor),
+    ) {
+        self.settings.visit_mut(at, f);
+        self.counters.visit_mut(at, f);
+        self.layout
+            .slot_names
+            .iter()
+            .zip(&mut self.slots)
+            .for_each(|(name, slot)| f(&at.join(name), slot));
+    }
+
+    /// Freezes are marks on leaves, so each parameter has an empty leaf that carries the optimiser's.
+    fn mark(&self) -> Tensor {
+        self.counters.steps.zeros_shaped([0])
+    }
+
     /// The tensors that an update replaces.
     pub(crate) fn moving_parts(&mut self) -> impl Iterator<Item = &mut Tensor> {
         [&mut self.counters.steps, &mut self.counters.updates].into_iter().chain(&mut self.slots)
@@ -219,29 +249,22 @@ impl Tree for Optimiser {
     }
 
     fn visit(&self, at: &TreePath<'_>, f: &mut dyn FnMut(&TreePath<'_>, &Tensor)) {
-        self.settings.visit(at, f);
-        self.counters.visit(at, f);
-        self.layout
-            .slot_names
+        self.visit_numbers(at, f);
+        let (at, mark) = (at.join(&"marks"), self.mark());
+        self.is_frozen
             .iter()
-            .zip(&self.slots)
-            .for_each(|(name, slot)| f(&at.join(name), slot));
+            .enumerate()
+            .for_each(|(leaf, &is_frozen)| f(&at.join(&leaf).frozen(is_frozen), &mark));
     }
 
     fn visit_mut(&mut self, at: &TreePath<'_>, f: &mut dyn FnMut(&TreePath<'_>, &mut Tensor)) {
-        self.settings.visit_mut(at, f);
-        self.counters.visit_mut(at, f);
-        self.layout
-            .slot_names
-            .iter()
-            .zip(&mut self.slots)
-            .for_each(|(name, slot)| f(&at.join(name), slot));
-        let frozen = &self.settings.frozen;
-        if frozen.has_values()
-            && frozen.shape() == [self.is_frozen.len()]
-            && let Ok(flags) = frozen.to_vec::<bool>()
-        {
-            self.is_frozen = flags.into();
+        let mark = self.mark();
+        self.visit_numbers_mut(at, f);
+        let at = at.join(&"marks");
+        for (leaf, is_frozen) in Arc::make_mut(&mut self.is_frozen).iter_mut().enumerate() {
+            let path = at.join(&leaf);
+            *is_frozen = path.imposed_freeze().unwrap_or(*is_frozen);
+            f(&path.frozen(*is_frozen), &mut mark.clone());
         }
     }
 }

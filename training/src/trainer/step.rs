@@ -45,7 +45,12 @@ pub fn whole_step<B: Tree + 'static, R: Outcome, P: Tree + 'static, S: Tree + 's
 ) -> Step<B, R, P, S> {
     let differentiate = gradients.eager.clone();
     Runner::new(move |(outline, leaves, st, batch): &Arguments<B, P, S>| {
-        let (mut ps, mut optimiser) = outline.0.with_leaves(leaves.iter().cloned());
+        let ((mut ps, mut optimiser), mut leaves) = ((*outline.0).clone(), leaves.iter().cloned());
+        let mut fill = |_: &TreePath, leaf: &mut Tensor| {
+            *leaf = leaves.next().expect("the step takes each leaf")
+        };
+        ps.visit_mut(&TreePath::ROOT, &mut fill);
+        optimiser.visit_numbers_mut(&TreePath::ROOT, &mut fill);
         let (outcome, st, gradients) = differentiate(&(ps.clone(), st.clone(), batch.clone()))?;
         optimiser.update(&mut ps, &gradients)?;
         let used = gradients.leaves().into_iter().zip(optimiser.trained(&ps));
@@ -103,7 +108,7 @@ impl<B: Tree + 'static, R: Outcome, P: Tree + Send + Sync + 'static, S: Tree + '
         let mut leaves = Vec::new();
         let mut push = |_: &TreePath, leaf: &Tensor| leaves.push(leaf.clone());
         self.ps.visit(&TreePath::ROOT, &mut push);
-        self.optimiser.visit(&TreePath::ROOT, &mut push);
+        self.optimiser.visit_numbers(&TreePath::ROOT, &mut push);
         let (ps, optimiser) = &*self.outline.0;
         let is_current = ps.same_structure(&self.ps) && optimiser.same_structure(&self.optimiser);
         let outline =

@@ -131,7 +131,7 @@ fn every_rule_agrees_in_place_compiled_and_inside_a_trainer() -> Result<()> {
     let start = (rng.normal([3, 5]), rng.normal([]).cast(DType::F32), Tensor::from(7_i64));
     type Mixed = (Tensor, Tensor, Tensor);
     let loss =
-        |(a, b, _): &Mixed, (): &()| Ok(a.sin().sum(..) * (2.0 + b.square().cast(DType::F64)));
+        |(a, b, _): &Mixed, (): &()| Ok((a - 0.5 * b.cast(DType::F64)).tanh().square().sum(..));
     for rule in rules.iter().cloned().chain(rules.iter().map(with_all)) {
         let mut trainer = Trainer::from_loss(start.clone(), rule.clone(), loss);
         let (mut ps, mut optimiser) = (start.clone(), rule.clone().setup(&start));
