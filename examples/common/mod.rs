@@ -1,0 +1,46 @@
+//! The options and the pictures that the science examples share.
+
+// No example uses all of it.
+#![allow(dead_code)]
+
+mod plot;
+
+use std::path::PathBuf;
+
+pub use plot::Panel;
+
+#[derive(clap::Parser)]
+pub struct Options {
+    /// Decides the initial weights and every random draw
+    #[arg(long, default_value_t = 0)]
+    pub seed: u64,
+    /// The folder for pictures and arrays, which is created if need be
+    #[arg(long, value_name = "DIR", default_value = "out")]
+    pub out: PathBuf,
+    /// Trains only briefly, to see that everything runs
+    #[arg(long)]
+    pub short: bool,
+}
+
+impl Options {
+    /// A number of steps or samples, of which a short run takes a twentieth.
+    pub fn scaled(&self, count: usize) -> usize {
+        if self.short { count.div_ceil(20) } else { count }
+    }
+
+    /// Creates the folder. Doing so first keeps a bad path from costing a whole run.
+    pub fn prepare(&self) -> luxel::Result<()> {
+        std::fs::create_dir_all(&self.out)
+            .map_err(|error| luxel::Error::from(error).during(format_args!("{:?}", self.out)))
+    }
+
+    /// Draws panels side by side into a PNG file in the folder.
+    pub fn draw(&self, name: &str, panels: &[Panel]) -> luxel::Result<()> {
+        let path = self.out.join(name);
+        plot::save(&path, panels).map_err(|error| {
+            luxel::Error::new(luxel::ErrorKind::Io, format!("{path:?}: {error}"))
+        })?;
+        println!("drew {}", path.display());
+        Ok(())
+    }
+}
