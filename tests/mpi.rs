@@ -36,8 +36,11 @@ fn train(world: &World, folder: &Path, epochs: usize, dropout: f64) -> Result<()
     let mut trainer =
         Trainer::new(model, ps, st, Momentum::new(0.1).clip_global_norm(0.5), objective)
             .distribute(world)?;
-    let mut loader = DataLoader::new(&data, 10)?.shuffle(Rng::new(1)).shard(world);
-    let validation = DataLoader::new(&data, 4)?.shard(world);
+    if dropout > 0.0 {
+        trainer = trainer.chunk_size(3);
+    }
+    let mut loader = DataLoader::new(&data, 10)?.shuffle(Rng::new(world.rank() as u64));
+    let validation = DataLoader::new(&data, 4)?;
     trainer
         .fit(&mut loader, epochs)
         .validate(validation)
@@ -61,6 +64,15 @@ fn job() -> Result<()> {
         ("dropout, 5 epochs", _) => train(world, folder.as_ref(), 5, 0.5),
         ("error", 1) => Err(Error::new(ErrorKind::Io, "the disk is on fire")),
         ("panic", 1) => panic!("the sky is falling"),
+        ("rate", rank) => {
+            let mut trainer =
+                Trainer::from_loss(Tensor::from(1.0), Descent::new(0.1), |p, (): &()| {
+                    Ok(p.square())
+                })
+                .distribute(world)?;
+            trainer.optimiser_mut().set_learning_rate(rank as f64)?;
+            trainer.step(&()).map(drop)
+        }
         ("leave", 1) => Ok(()),
         ("differ", 1) => world.sum(&Tensor::from([1.0, 2.0])).map(drop),
         _ => world.sum(&Tensor::from(1.0)).map(drop),
@@ -104,6 +116,7 @@ fn a_rank_that_fails_ends_the_job_with_a_message() {
     for (task, cause) in [
         ("error", "rank 1 of 3 failed, which ends the job: the disk is on fire"),
         ("panic", "rank 1 of 3 failed, which ends the job: it panicked"),
+        ("rate", "differ between the processes"),
         ("leave", "rank 1 has finished"),
         ("differ", "rank 1 is adding a tree of 2 numbers"),
     ] {

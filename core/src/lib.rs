@@ -48,6 +48,6 @@ pub mod internal {
     pub use crate::tree::Tree;
     pub use crate::tree::{
         Marks, batch_len, check_same_leaves, describe_leaf, first_not_finite, marks, with_frozen,
-        with_mode,
+        with_mode, with_restored,
     };
 }

@@ -63,7 +63,6 @@ fn run(options: Options, world: &World) -> Result<(), Box<dyn Error>> {
             .distribute(world)?;
     let mut loader = DataLoader::new(&train, 128)?
         .shuffle(rng.split())
-        .shard(world)
         .on_device(&device)
         .map(|(images, labels)| Ok((normalised(&images), labels)));
 
@@ -75,7 +74,14 @@ fn run(options: Options, world: &World) -> Result<(), Box<dyn Error>> {
     if !world.is_root() {
         return Ok(fit.run().map(drop)?);
     }
-    fit.on_epoch(|epoch| {
+    fit.on_start(|start| {
+        let steps = start.trainer().steps();
+        if steps > 0 {
+            println!("resumed after step {steps}");
+        }
+        Ok(())
+    })
+    .on_epoch(|epoch| {
         println!("{epoch}, after {:.1?}", start.elapsed());
         Ok(())
     })

@@ -49,6 +49,11 @@ fn what_does_not_fit_is_refused_with_its_cause() -> Result<()> {
     refuses(&ps, "not a checkpoint");
     checkpoint::save(&file, &ps)?;
     refuses(&untied(), r#""b" is tied to "a" only in the file"#);
+    let mut reordered = ["c", "a", "b"]
+        .into_iter()
+        .fold(Params::new(), |new, name| new.with(name, ps[name].clone()));
+    reordered.tie("a", "b")?;
+    refuses(&reordered, "the order differs");
     refuses(&ps.to_float(F32)?, "wrong type");
     refuses(&ps.clone().without("c"), r#"extra: "c""#);
 

@@ -33,8 +33,8 @@ mod runner;
 mod trainer;
 
 pub use data::{
-    DataLoader, Dataset, k_folds, map_chunks, mean_over_chunks, select_samples, shuffle_samples,
-    sliding_windows, split_samples,
+    DataLoader, Dataset, SlidingWindows, k_folds, map_chunks, mean_over_chunks, select_samples,
+    shuffle_samples, split_samples,
 };
 pub use distributed::World;
 pub use fit::{Fit, FitEvent, History, Plateau};

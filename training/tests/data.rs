@@ -48,11 +48,17 @@ fn a_loader_checks_its_data() {
 
 #[test]
 fn a_position_resumes_anywhere_with_or_without_prefetching() -> Result<()> {
-    let fresh = DataLoader::new(&Tensor::arange(10), 4)?.shuffle(Rng::new(3));
+    let noisy = |x: Tensor, rng: &mut Rng| Ok(x.cast(DType::F32) + rng.uniform([]));
+    let fresh = DataLoader::new(&Tensor::arange(10), 4)?.shuffle(Rng::new(3)).augment(noisy);
     let take = |loader: &mut DataLoader<Tensor>, count| {
         (0..count).map(|_| loader.next_batch()).collect::<Result<Vec<_>>>()
     };
     let whole = take(&mut fresh.clone(), 12)?;
+    let mut noises: Vec<_> =
+        whole.iter().flatten().map(|x| (x.at(0, 0).item().unwrap().fract() * 1e4) as u32).collect();
+    noises.sort();
+    noises.dedup();
+    assert_eq!(noises.len(), 9, "each batch of each epoch has its own draws");
     for (stop, ahead) in (0..12).zip([0, 1, 5].into_iter().cycle()) {
         let mut first = fresh.clone().prefetch(2);
         assert_eq!(take(&mut first, stop)?, whole[..stop]);
@@ -81,7 +87,7 @@ impl Dataset for Flaky {
         6
     }
 
-    fn batch(&self, indices: &[usize]) -> Result<usize> {
+    fn batch(&self, indices: &[usize], _: &mut Rng) -> Result<usize> {
         assert!(indices[0] != 5, "sample 5");
         let fails = indices[0] == 2 && !self.0.swap(true, Ordering::Relaxed);
         if fails { Err(Error::new(ErrorKind::Io, "busy")) } else { Ok(indices[0]) }
@@ -119,8 +125,8 @@ fn folds_validate_on_every_sample_once() -> Result<()> {
         k_folds(&data, 1).err(),
         k_folds(&data, 4).err(),
         split_samples(&data, f64::NAN).err(),
-        sliding_windows(&data, 4, 1).err(),
-        sliding_windows(&data, 2, 0).err(),
+        SlidingWindows::new(&data, 4, 1).err(),
+        SlidingWindows::new(&data, 2, 0).err(),
         map_chunks(&data, 0, |x| Ok(x.clone())).err(),
     ];
     assert!(
@@ -128,7 +134,12 @@ fn folds_validate_on_every_sample_once() -> Result<()> {
     );
     assert_eq!(select_samples(&data, &[0, 3]).unwrap_err().kind(), ErrorKind::Index);
     assert_eq!(map_chunks(&data, 2, |x| Ok(x.slice(0, ..1))).unwrap_err().kind(), ErrorKind::Shape);
-    assert_eq!(sliding_windows(&Tensor::zeros([9, 2], DType::F32), 4, 1)?.shape(), [6, 4, 2]);
+    assert_eq!(
+        SlidingWindows::new(&Tensor::zeros([9, 2], DType::F32), 4, 1)?
+            .batch(&[5, 0, 1], &mut Rng::new(0))?
+            .shape(),
+        [3, 4, 2]
+    );
     Ok(())
 }
 
@@ -152,6 +163,10 @@ fn uneven_chunks_give_the_whole_batchs_step_and_prediction() -> Result<()> {
         assert!(are_near(&a.0, &b.0) && a.1 == b.1);
     }
     assert!(are_near(&whole.params().to_flat()?, &chunked.params().to_flat()?));
+    let rows = supervised(|y: &Tensor, target| Ok((mse(y, target)?, y.clone())));
+    let per_sample =
+        Trainer::new(model.clone(), ps.clone(), st.clone(), Descent::new(0.1), rows).chunk_size(25);
+    assert!(per_sample.evaluate(&batch).unwrap_err().to_string().contains("single numbers"));
     let (network, state) = (model.clone(), st.clone());
     let minimiser =
         Minimiser::new(ps.clone(), Lbfgs::new(), move |ps, (x, y): &(Tensor, Tensor)| {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use luxel_core::{DType, ErrorKind, Layer, Result, Rng, Tensor, Tree};
+use luxel_core::{DType, ErrorKind, Layer, Params, Result, Rng, Tensor, Tree};
 use luxel_layers::{BatchNorm, Dense, Dropout, chain};
 use luxel_training::*;
 
@@ -46,6 +46,7 @@ fn a_run_resumed_after_any_step_equals_an_unbroken_one() -> Result<()> {
                     ps.freeze("0.bias")?;
                     step.trainer().set_params(ps)?;
                     step.trainer().optimiser_mut().freeze("3.bias")?;
+                    step.trainer().optimiser_mut().set_schedule(Schedule::step(5, 0.9))?;
                 }
                 if steps == crash { Err(std::io::Error::other("crash").into()) } else { Ok(()) }
             })
@@ -143,5 +144,52 @@ fn mistakes_are_refused_before_they_cost_a_run() -> Result<()> {
         "{error}"
     );
     assert_eq!(trainer.steps(), 3);
+    Ok(())
+}
+
+#[test]
+fn what_the_program_changes_overrules_its_checkpoint() -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    let run = |epochs, recipe: Recipe, freezes: bool| {
+        let mut ps = Params::new().with("w", Tensor::from(0.0)).with("v", Tensor::from(0.0));
+        if freezes {
+            ps.freeze("w")?;
+        }
+        let mut trainer =
+            Trainer::from_loss(ps, recipe, |ps, x: &Tensor| Ok(-(ps.to_flat()? * x).sum(..)));
+        let mut loader = DataLoader::new(&Tensor::from([1.0]), 1)?;
+        trainer
+            .fit(&mut loader, epochs)
+            .checkpoint(folder.path().join("run"), 1)
+            .reduce_rate(Plateau::new("epoch", 1), 0.5)
+            .run()?;
+        trainer.params().to_flat()?.to_vec::<f64>()
+    };
+    assert_eq!(run(2, Descent::new(8.0).into_recipe(), false)?, [16.0, 16.0]);
+    assert_eq!(
+        run(3, Descent::new(8.0).into_recipe(), true)?,
+        [16.0, 20.0],
+        "the halved rate holds"
+    );
+    assert_eq!(run(4, Descent::new(100.0).into_recipe(), true)?, [16.0, 120.0]);
+    assert_eq!(run(5, Descent::new(100.0).schedule(Schedule::step(4, 0.1)), false)?, [21.0, 125.0]);
+    Ok(())
+}
+
+#[test]
+fn the_best_epoch_is_restored_after_an_error_and_found_when_first_sought_late() -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    let mut trainer = Trainer::from_loss(Tensor::from(1.0), Descent::new(5.5), |p, x: &Tensor| {
+        Ok((p * x).square().sum(..))
+    });
+    let (mut loader, path) = (DataLoader::new(&Tensor::from([1.0]), 1)?, folder.path().join("run"));
+    trainer.fit(&mut loader, 2).checkpoint(&path, 1000).run()?;
+    let error = trainer
+        .fit(&mut loader, 500)
+        .checkpoint(&path, 1000)
+        .stop_early(Plateau::new("loss", 400))
+        .run()
+        .unwrap_err();
+    assert_eq!((error.kind(), trainer.params().item()?), (ErrorKind::NotFinite, -1000.0));
     Ok(())
 }

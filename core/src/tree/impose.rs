@@ -1,6 +1,7 @@
 //! Changing the `Params` and `State` inside any tree, which only a walk over its leaves can reach.
 
 use super::{Mode, Tree, TreePath};
+use crate::Tensor;
 
 /// What a walk's path carries to each `Params` and `State` on its way.
 #[derive(Clone, Copy)]
@@ -8,6 +9,7 @@ pub enum Imposed<'a> {
     /// Exactly the parameters at these paths are frozen.
     Frozen(&'a [String]),
     Mode(Mode),
+    Restoring,
 }
 
 fn impose<T: Tree>(tree: &T, imposed: Imposed) -> T {
@@ -26,4 +28,14 @@ pub fn with_frozen<T: Tree>(tree: &T, paths: &[String]) -> T {
 #[doc(hidden)]
 pub fn with_mode<T: Tree>(tree: &T, mode: Mode) -> T {
     impose(tree, Imposed::Mode(mode))
+}
+
+/// Like `with_leaves`, for the leaves of a checkpoint.
+#[doc(hidden)]
+pub fn with_restored<T: Tree>(tree: &T, leaves: Vec<Tensor>) -> T {
+    let (mut tree, mut leaves) = (tree.clone(), leaves.into_iter());
+    tree.visit_mut(&TreePath::imposing(&Imposed::Restoring), &mut |_, leaf| {
+        *leaf = leaves.next().expect("there is a tensor for each leaf")
+    });
+    tree
 }

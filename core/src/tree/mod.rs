@@ -13,7 +13,7 @@ mod state;
 mod structure;
 
 pub use batch::batch_len;
-pub use impose::{with_frozen, with_mode};
+pub use impose::{with_frozen, with_mode, with_restored};
 pub use marks::{Marks, marks};
 pub use named::Entry;
 pub use params::Params;

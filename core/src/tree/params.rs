@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::entries::{Entries, Value};
+use super::impose::Imposed;
 use super::marks::{Marks, below, joined};
 use super::named::{Entry, named_tree};
 use super::{Tree, TreePath};
@@ -233,9 +234,9 @@ impl Tree for Params {
     }
 
     fn visit_mut(&mut self, at: &TreePath<'_>, f: &mut dyn FnMut(&TreePath<'_>, &mut Tensor)) {
-        if at.imposed_freeze().is_some() {
+        if let Some(Imposed::Frozen(paths)) = at.imposed {
             let own = self.entries.named_leaves().into_iter().map(|(path, _)| path);
-            let frozen = own.filter(|path| at.join(path).imposed_freeze() == Some(true)).collect();
+            let frozen = own.filter(|path| paths.contains(&at.join(path).to_string())).collect();
             self.set_marks(Marks { frozen, ..self.marks() });
         }
         let Some(marks) = &self.marks else { return self.entries.visit_mut(at, f) };

@@ -34,17 +34,10 @@ impl TreePath<'_> {
         self.is_frozen
     }
 
-    /// The path of a leaf that a tree other than `Params` marks as frozen or not.
+    /// Whether the walk puts a checkpoint's values in place, from which a tree may rebuild its structure.
     #[doc(hidden)]
-    pub fn frozen(&self, is_frozen: bool) -> TreePath<'_> {
-        self.marked(is_frozen, &[])
-    }
-
-    /// Whether the leaf is to be frozen, on a walk that restores freezes.
-    #[doc(hidden)]
-    pub fn imposed_freeze(&self) -> Option<bool> {
-        let Some(Imposed::Frozen(paths)) = self.imposed else { return None };
-        Some(paths.contains(&self.to_string()))
+    pub fn is_restoring(&self) -> bool {
+        matches!(self.imposed, Some(Imposed::Restoring))
     }
 
     /// The other paths of a tied leaf.

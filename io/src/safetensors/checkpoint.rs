@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use flate2::CrcWriter;
-use luxel_core::internal::{marks, with_frozen};
+use luxel_core::internal::{marks, with_frozen, with_restored};
 use luxel_core::{Result, Tree, ensure};
 
 use super::archive::Archive;
@@ -45,19 +45,30 @@ pub fn save(path: impl AsRef<Path>, tree: &impl Tree) -> Result<()> {
 /// # Errors
 ///
 /// If the file cannot be read, is not a checkpoint, is damaged or has a newer version; or if it
-/// differs from the template in a name, a shape, a type or a tie.
+/// differs from the template in a name, a shape, a type, a tie or their order.
 pub fn load<T: Tree>(path: impl AsRef<Path>, template: &T) -> Result<T> {
     let path = path.as_ref();
     naming(path, || {
         let archive = open(path)?;
-        let Notes { ties, frozen, .. } = archive.header.notes()?;
-        let (tensors, _) = LoadOptions::exact().fill(&archive, &leaves_of(template))?;
+        let Notes { order, ties, frozen } = archive.header.notes()?;
+        let leaves = leaves_of(template);
+        let (tensors, _) = LoadOptions::exact().fill(&archive, &leaves)?;
         let [saved, wanted] = [ties, marks(template).ties].map(BTreeSet::from_iter);
         if let Some(tie @ (alias, target)) = saved.symmetric_difference(&wanted).next() {
             let place = if saved.contains(tie) { "file" } else { "tree" };
             ensure!(false, Structure, "{alias:?} is tied to {target:?} only in the {place}");
         }
-        Ok(with_frozen(&template.with_leaves(tensors), &frozen))
+        // An optimiser keeps some of its state by the parameters' positions.
+        if let Some((saved, wanted)) =
+            order.iter().zip(leaves.iter().flat_map(|leaf| &leaf.names)).find(|(a, b)| a != b)
+        {
+            ensure!(
+                false,
+                Structure,
+                "the order differs: the file has {saved:?} where the tree has {wanted:?}"
+            );
+        }
+        Ok(with_frozen(&with_restored(template, tensors), &frozen))
     })
 }
 

@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use luxel_core::{Result, Tree};
+use luxel_core::{Result, Rng, Tree};
 
 use super::select_samples;
 
 /// Samples that are read or made when a batch asks for them, for data that does not fit in memory.
 ///
 /// ```
-/// use luxel_core::{Result, Tensor};
+/// use luxel_core::{Result, Rng, Tensor};
 /// use luxel_training::{DataLoader, Dataset};
 ///
 /// struct Squares;
@@ -21,7 +21,7 @@ use super::select_samples;
 ///         1000
 ///     }
 ///
-///     fn batch(&self, indices: &[usize]) -> Result<Tensor> {
+///     fn batch(&self, indices: &[usize], _: &mut Rng) -> Result<Tensor> {
 ///         Ok(Tensor::from(indices.iter().map(|&i| (i * i) as f64).collect::<Vec<_>>()))
 ///     }
 /// }
@@ -37,13 +37,13 @@ pub trait Dataset: Send + Sync + 'static {
     /// The number of samples.
     fn sample_count(&self) -> usize;
 
-    /// These samples, in this order. A [shard](crate::DataLoader::shard) may ask for none. A resumed
-    /// run repeats an unbroken one only if the same indices always give the same batch.
+    /// These samples, in this order. A [shard](crate::DataLoader::shard) may ask for none. Whatever is
+    /// random must come from `rng`, which is new for each batch and the same in a resumed run.
     ///
     /// # Errors
     ///
     /// Whatever keeps a sample from being read. The loader passes it on.
-    fn batch(&self, indices: &[usize]) -> Result<Self::Batch>;
+    fn batch(&self, indices: &[usize], rng: &mut Rng) -> Result<Self::Batch>;
 }
 
 pub struct InMemory<T> {
@@ -58,7 +58,7 @@ impl<T: Tree + Send + Sync + 'static> Dataset for InMemory<T> {
         self.samples
     }
 
-    fn batch(&self, indices: &[usize]) -> Result<T> {
+    fn batch(&self, indices: &[usize], _: &mut Rng) -> Result<T> {
         select_samples(&self.data, indices)
     }
 }
@@ -68,14 +68,16 @@ pub struct Mapped<B, F> {
     pub f: F,
 }
 
-impl<B: 'static, C, F: Fn(B) -> Result<C> + Send + Sync + 'static> Dataset for Mapped<B, F> {
+impl<B: 'static, C, F: Fn(B, &mut Rng) -> Result<C> + Send + Sync + 'static> Dataset
+    for Mapped<B, F>
+{
     type Batch = C;
 
     fn sample_count(&self) -> usize {
         self.source.sample_count()
     }
 
-    fn batch(&self, indices: &[usize]) -> Result<C> {
-        (self.f)(self.source.batch(indices)?)
+    fn batch(&self, indices: &[usize], rng: &mut Rng) -> Result<C> {
+        (self.f)(self.source.batch(indices, rng)?, rng)
     }
 }

@@ -116,7 +116,7 @@ impl<B: Send + 'static> DataLoader<B> {
 
     /// Gives this process only its share of each batch. The batch size stays that of all shares
     /// together, which differ by at most one sample and may be empty. Every process needs the same
-    /// data set and generator.
+    /// data set and generator, which [`World::broadcast`] on the loader ensures. `fit` does both itself.
     #[must_use]
     pub fn shard(self, world: &World) -> Self {
         self.with(|options| (options.rank, options.ranks) = (world.rank(), world.size()))
@@ -130,6 +130,15 @@ impl<B: Send + 'static> DataLoader<B> {
     /// Passes each batch through `f` when it is made, on the prefetching thread if there is one.
     #[doc(alias = "mapobs")]
     pub fn map<C>(self, f: impl Fn(B) -> Result<C> + Send + Sync + 'static) -> DataLoader<C> {
+        self.augment(move |batch, _| f(batch))
+    }
+
+    /// Like [`map`](Self::map), with a generator that is new for each batch and the same in a resumed
+    /// run. It follows from that of [`shuffle`](Self::shuffle), if there is one.
+    pub fn augment<C>(
+        self,
+        f: impl Fn(B, &mut Rng) -> Result<C> + Send + Sync + 'static,
+    ) -> DataLoader<C> {
         let Self { dataset, options, position, .. } = self;
         DataLoader {
             dataset: Arc::new(Mapped { source: dataset, f }),
@@ -193,8 +202,17 @@ impl<B: Send + 'static> DataLoader<B> {
         Ok(self.options.batch_size.min(self.dataset.sample_count() - self.start()?))
     }
 
-    pub(crate) fn is_sharded_for(&self, world: &World) -> bool {
-        (self.options.rank, self.options.ranks) == (world.rank(), world.size())
+    /// Shards the loader, and gives it rank 0's order and position.
+    pub(crate) fn share(&mut self, world: &World) -> Result<()> {
+        ensure!(
+            self.options.ranks == 1 || world.size() > 1,
+            Config,
+            "a sharded loader needs `Trainer::distribute`"
+        );
+        if world.size() > 1 {
+            *self = world.broadcast(self)?.shard(world);
+        }
+        self.start().map(drop)
     }
 
     fn start(&self) -> Result<usize> {
@@ -230,12 +248,15 @@ impl<B: Send + 'static> DataLoader<B> {
             .transpose()?;
         let (count, Options { batch_size, prefetch, rank, ranks, .. }) =
             (self.batches_from(start), self.options);
+        let mut source = self.position.rng.clone().unwrap_or(Rng::new(self.epochs_done()? as u64));
+        let (seed, dtype) = (source.split().key().to_vec::<i64>()?[0] as u64, source.dtype());
         let batches = (0..count).map(move |batch| {
             let first = start + batch * batch_size;
             let edge =
                 |rank: usize| first + (batch_size.min(samples - first) * rank).div_ceil(ranks);
             let index = |i: usize| order.as_ref().map_or(i, |order| order[i] as usize);
-            dataset.batch(&(edge(rank)..edge(rank + 1)).map(index).collect::<Vec<_>>())
+            let mut rng = Rng::new(seed.wrapping_add(edge(rank) as u64)).with_dtype(dtype);
+            dataset.batch(&(edge(rank)..edge(rank + 1)).map(index).collect::<Vec<_>>(), &mut rng)
         });
         Ok(match prefetch.min(count) {
             0 => Box::new(batches),

@@ -5,8 +5,10 @@ mod dataset;
 mod loader;
 mod prefetch;
 mod splits;
+mod windows;
 
 pub use chunks::{map_chunks, mean_over_chunks};
 pub use dataset::Dataset;
 pub use loader::DataLoader;
-pub use splits::{k_folds, select_samples, shuffle_samples, sliding_windows, split_samples};
+pub use splits::{k_folds, select_samples, shuffle_samples, split_samples};
+pub use windows::SlidingWindows;

@@ -90,33 +90,3 @@ pub fn k_folds<T: Tree>(
         (data.map_leaves(others), data.map_leaves(|leaf| leaf.slice(0, start..end)))
     }))
 }
-
-/// Every `stride`-th run of `len` consecutive samples, copied: `[time, ..]` becomes `[windows, len, ..]`.
-///
-/// ```
-/// use luxel_core::Tensor;
-///
-/// let windows = luxel_training::sliding_windows(&Tensor::arange(6), 3, 2)?;
-/// assert_eq!(windows, Tensor::from([[0_i64, 1, 2], [2, 3, 4]]));
-/// # Ok::<(), luxel_core::Error>(())
-/// ```
-///
-/// # Errors
-///
-/// If there is no tensor, the first axes are not equally long, the stride is zero, or `len` is zero
-/// or above the number of samples.
-pub fn sliding_windows<T: Tree>(data: &T, len: usize, stride: usize) -> Result<T> {
-    let samples = count("sliding_windows", data)?;
-    ensure!(
-        (1..=samples).contains(&len),
-        Config,
-        "sliding_windows: the length must be from 1 to the {samples} samples, got {len}"
-    );
-    ensure!(stride > 0, Config, "sliding_windows: the stride must be at least 1");
-    let starts = Tensor::arange(samples - len + 1).slice_step(0, .., stride);
-    let indices = (starts.unsqueeze(1) + Tensor::arange(len)).flatten_from(0);
-    data.try_map_leaves(|_, leaf| {
-        let rows = leaf.index_select_trusted(0, &indices.moved(leaf.device())?)?;
-        Ok(rows.reshape([&[starts.len(), len], &leaf.shape()[1..]].concat()))
-    })
-}

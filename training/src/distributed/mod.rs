@@ -4,6 +4,7 @@
 mod link;
 
 use std::fmt::Display;
+use std::hash::{DefaultHasher, Hash, Hasher};
 
 use luxel_core::internal::describe_leaf;
 use luxel_core::{DType, Device, Error, Result, Tensor, Tree, ensure};
@@ -37,10 +38,12 @@ enum Exchange {
     Broadcast,
     Sum,
     Mean,
+    Compare,
     End,
 }
 
-const DOINGS: [&str; 4] = ["is broadcasting", "is adding", "is averaging", "has finished"];
+const DOINGS: [&str; 5] =
+    ["is broadcasting", "is adding", "is averaging", "is comparing", "has finished"];
 
 impl World {
     /// This process alone.
@@ -149,6 +152,24 @@ impl World {
         }
     }
 
+    /// Checks that a small tree has the same values in all processes.
+    pub(crate) fn check_same(&self, what: &str, tree: &impl Tree) -> Result<()> {
+        let mut hasher = DefaultHasher::new();
+        for leaf in tree.leaves() {
+            leaf.cast(DType::F64)
+                .to_vec::<f64>()?
+                .iter()
+                .for_each(|x| x.to_bits().hash(&mut hasher));
+        }
+        let hashes = self.agree(Exchange::Compare, tree, f64::from(hasher.finish() as u32))?;
+        ensure!(
+            hashes.iter().all(|&hash| hash == hashes[0]),
+            Config,
+            "{what} differ between the processes; change them in all alike"
+        );
+        Ok(())
+    }
+
     /// Checks that all processes are at the same exchange, and gives their weights.
     fn agree(&self, exchange: Exchange, tree: &impl Tree, weight: f64) -> Result<Vec<f64>> {
         if self.size == 1 {
@@ -181,7 +202,6 @@ impl World {
 
 /// A hash of a tree's paths, types and shapes, which is the same in every process of one program.
 fn fingerprint(tree: &impl Tree) -> u64 {
-    use std::hash::{DefaultHasher, Hash, Hasher};
     let mut hasher = DefaultHasher::new();
     tree.named_leaves()
         .iter()

@@ -36,7 +36,7 @@ impl<B, R, P, S> FitEvent<'_, B, R, P, S> {
         self.metrics.insert(name.into(), value);
     }
 
-    /// Ends the run after this step or epoch.
+    /// Ends the run here, in all its processes. A run that resumes its checkpoint goes on.
     pub fn stop(&mut self) {
         self.stops = true;
     }

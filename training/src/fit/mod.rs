@@ -1,5 +1,6 @@
 //! The loop over epochs.
 
+mod controls;
 mod event;
 mod history;
 mod plateau;
@@ -56,6 +57,7 @@ pub struct Fit<'a, B, R = Tensor, P = Params, S = State> {
     slowing: Option<(Plateau, f64)>,
     checkpoint: Option<(PathBuf, usize)>,
     destinations: Destinations,
+    on_start: Vec<Callback<'a, B, R, P, S>>,
     on_step: Vec<Callback<'a, B, R, P, S>>,
     on_epoch: Vec<Callback<'a, B, R, P, S>>,
 }
@@ -77,6 +79,7 @@ impl<B, R, P, S> Trainer<B, R, P, S> {
             slowing: None,
             checkpoint: None,
             destinations: Destinations::default(),
+            on_start: Vec::new(),
             on_step: Vec::new(),
             on_epoch: Vec::new(),
         }
@@ -102,6 +105,9 @@ impl<'a, B, R, P, S> Fit<'a, B, R, P, S> {
     }
 
     /// Resumes from this file if it exists, and saves to it every so many steps and at the end.
+    ///
+    /// The rates, the schedule and the freezes go on as the saved run left them, except those that the
+    /// trainer now has otherwise than that run's had at its start.
     pub fn checkpoint(self, path: impl Into<PathBuf>, steps: usize) -> Self {
         Self { checkpoint: Some((path.into(), steps)), ..self }
     }
@@ -121,6 +127,15 @@ impl<'a, B, R, P, S> Fit<'a, B, R, P, S> {
     /// Draws no progress bar, even on a terminal.
     pub fn quiet(mut self) -> Self {
         self.destinations.is_quiet = true;
+        self
+    }
+
+    /// Adds a function that is called before the first step, once a checkpoint has been loaded.
+    pub fn on_start(
+        mut self,
+        callback: impl FnMut(&mut FitEvent<B, R, P, S>) -> Result<()> + 'a,
+    ) -> Self {
+        self.on_start.push(Box::new(callback));
         self
     }
 

@@ -6,6 +6,7 @@ use std::path::Path;
 use luxel_core::{DType, Result, Tensor, Tree, ensure};
 use luxel_io::checkpoint;
 
+use super::controls::Controls;
 use super::history::{History, Metrics};
 use super::totals::Totals;
 
@@ -17,6 +18,9 @@ pub struct Record<M> {
     pub totals: Totals,
     /// The parameters and the state of the best epoch, if they are to be restored.
     pub best: Option<M>,
+    /// The epochs that had ended before the best one was first looked for.
+    pub unwatched_epochs: usize,
+    pub start: Controls,
 }
 
 /// The names of its fields are part of the format.
@@ -28,12 +32,20 @@ struct Saved<T, L, M> {
     epoch_sums: Named,
     epoch_counts: Named,
     epoch_samples: Tensor,
+    unwatched_epochs: Tensor,
+    start: Controls,
     best: Option<M>,
 }
 
 impl<M: Tree> Record<M> {
-    pub fn new() -> Self {
-        Self { history: History::default(), totals: Totals::default(), best: None }
+    pub fn new(start: Controls) -> Self {
+        Self {
+            history: History::default(),
+            totals: Totals::default(),
+            best: None,
+            unwatched_epochs: 0,
+            start,
+        }
     }
 
     pub fn save(&self, path: &Path, trainer: &impl Tree, loader: &impl Tree) -> Result<()> {
@@ -53,16 +65,18 @@ impl<M: Tree> Record<M> {
             epoch_counts: named(&self.totals.counts),
             epoch_samples: Tensor::from(self.totals.samples as i64),
             best: self.best.clone(),
+            unwatched_epochs: Tensor::from(self.unwatched_epochs as i64),
+            start: self.start.clone(),
         };
         checkpoint::save(path, &saved)
     }
 
-    /// Also replaces the trainer and the loader, unless it fails. `model` is a template for the best one.
+    /// Also replaces the trainer and the loader, unless it fails. `model` and `start` are templates.
     pub fn load<T: Tree, L: Tree>(
         path: &Path,
         trainer: &mut T,
         loader: &mut L,
-        model: M,
+        (model, start): (M, Controls),
     ) -> Result<Self> {
         let shapes = luxel_io::internal::checkpoint_shapes(path)?;
         let below = |prefix: &str| -> Named {
@@ -81,6 +95,8 @@ impl<M: Tree> Record<M> {
             epoch_sums: below("epoch_sums."),
             epoch_counts: below("epoch_counts."),
             epoch_samples: Tensor::from(0_i64),
+            unwatched_epochs: Tensor::from(0_i64),
+            start,
             best: (!below("best.").is_empty()).then_some(model),
         };
         let saved = checkpoint::load(path, &template)?;
@@ -99,7 +115,8 @@ impl<M: Tree> Record<M> {
             counts: numbers(saved.epoch_counts)?,
             samples: saved.epoch_samples.item()? as usize,
         };
+        let unwatched_epochs = saved.unwatched_epochs.item()? as usize;
         (*trainer, *loader) = (saved.trainer, saved.loader);
-        Ok(Self { history, totals, best: saved.best })
+        Ok(Self { history, totals, best: saved.best, unwatched_epochs, start: saved.start })
     }
 }

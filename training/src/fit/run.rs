@@ -16,30 +16,35 @@ impl<B: Tree + Send + 'static, R: Outcome, P: Tree + Send + Sync + 'static, S: T
     /// Trains, and gives the history.
     ///
     /// With a [distributed](Trainer::distribute) trainer, every process calls this and runs the
-    /// callbacks, and rank 0 alone draws and writes. All must be able to read the checkpoint.
+    /// callbacks on its share of the batches, and rank 0 alone draws and writes. All must be able to read the checkpoint.
     ///
     /// # Errors
     ///
     /// Those of the steps, the loaders, the callbacks and the files; a loader without a batch; and a
-    /// plateau's metric that is not recorded. The trainer and the loader then stand where they
-    /// stopped, and the last checkpoint is untouched.
+    /// plateau's metric that is not recorded. The last checkpoint is then untouched.
     pub fn run(mut self) -> Result<History> {
         self.check()?;
-        let mut record = self.resume()?;
-        let is_root = self.trainer.world().is_root();
-        let destinations = if is_root {
+        let (mut record, world) = (self.resume()?, self.trainer.world().clone());
+        self.validation
+            .iter_mut()
+            .chain([&mut *self.loader])
+            .try_for_each(|loader| loader.share(&world))?;
+        // A path that cannot be written should not cost the first steps.
+        self.save(&record)?;
+
+        let destinations = if world.is_root() {
             self.destinations.clone()
         } else {
             Destinations { is_quiet: true, ..Destinations::default() }
         };
         let mut reports = Reports::open(destinations, &record.history, self.trainer.steps())?;
         let outcome = self.train(&mut record, &mut reports).and_then(|()| self.save(&record));
-        outcome.and(reports.close(&record.history))?;
+        let outcome = outcome.and(reports.close(&record.history));
         if let Some((ps, st)) = record.best.filter(|_| self.stopping.is_some()) {
             self.trainer.set_params(self.trainer.params().with_leaves(ps.leaves()))?;
             self.trainer.set_state(st);
         }
-        Ok(record.history)
+        outcome.and(Ok(record.history))
     }
 
     fn check(&self) -> Result<()> {
@@ -52,12 +57,6 @@ impl<B: Tree + Send + 'static, R: Outcome, P: Tree + Send + Sync + 'static, S: T
                 "fit: the {role} loader has no batch"
             );
         }
-        let is_matched = self.loader.is_sharded_for(self.trainer.world());
-        ensure!(
-            is_matched,
-            Config,
-            "fit: `DataLoader::shard` and `Trainer::distribute` must be used together"
-        );
         let saves_ever = self.checkpoint.as_ref().is_none_or(|&(_, steps)| steps > 0);
         ensure!(saves_ever, Config, "fit: the steps between checkpoints must be at least 1");
         self.slowing
@@ -66,17 +65,29 @@ impl<B: Tree + Send + 'static, R: Outcome, P: Tree + Send + Sync + 'static, S: T
     }
 
     fn resume(&mut self) -> Result<Record<(P, S)>> {
-        let Some((path, _)) = &self.checkpoint else { return Ok(Record::new()) };
+        let Some((path, _)) = &self.checkpoint else {
+            return Ok(Record::new(self.trainer.controls()));
+        };
         let exists = path
             .try_exists()
             .map_err(|error| luxel_core::Error::from(error).during(format_args!("{path:?}")))?;
         if self.trainer.world().broadcast(&Tensor::from(i64::from(exists)))?.item()? == 0.0 {
-            // A path that cannot be written should not cost the first steps.
-            let record = Record::new();
-            return self.save(&record).and(Ok(record));
+            return Ok(Record::new(self.trainer.controls()));
         }
-        let model = self.model();
-        Record::load(path, self.trainer, self.loader, model)
+        let (program, model) = (self.trainer.clone(), self.model());
+        let mut record =
+            Record::load(path, self.trainer, self.loader, (model, program.controls()))?;
+        // A finished stage of a longer program must leave a later stage's controls alone.
+        if record.history.epochs() < self.epochs {
+            self.trainer.follow_changes(
+                &program,
+                &std::mem::replace(&mut record.start, program.controls()),
+            )?;
+        }
+        if record.best.is_none() && self.stopping.is_some() {
+            record.unwatched_epochs = record.history.epochs();
+        }
+        Ok(record)
     }
 
     fn model(&self) -> (P, S) {
@@ -90,15 +101,20 @@ impl<B: Tree + Send + 'static, R: Outcome, P: Tree + Send + Sync + 'static, S: T
 
     fn train(&mut self, record: &mut Record<(P, S)>, reports: &mut Reports) -> Result<()> {
         // A plateau's state follows from the history, so a checkpoint need not hold it.
-        let replay = |plateau: &mut Plateau| {
-            let values = record.history.get(&plateau.metric).unwrap_or_default();
-            values
-                .iter()
-                .map(|&value| plateau.observe(value))
-                .fold(false, |_, is_reached| is_reached)
+        let replay = |plateau: &mut Plateau, skipped: usize| {
+            let values =
+                record.history.get(&plateau.metric).unwrap_or_default().iter().skip(skipped);
+            values.map(|&value| plateau.observe(value)).fold(false, |_, is_reached| is_reached)
         };
-        self.slowing.iter_mut().for_each(|(plateau, _)| _ = replay(plateau));
-        let mut stops = self.stopping.as_mut().is_some_and(replay);
+        self.slowing.iter_mut().for_each(|(plateau, _)| _ = replay(plateau, 0));
+        let mut stops =
+            self.stopping.as_mut().is_some_and(|plateau| replay(plateau, record.unwatched_epochs));
+        stops |= call(
+            &mut self.on_start,
+            self.trainer,
+            record.history.epochs() + 1,
+            &mut Metrics::new(),
+        )?;
         while !stops && record.history.epochs() < self.epochs {
             stops = self.take_steps(record, reports)? || self.end_epoch(record, reports)?;
         }
@@ -147,12 +163,8 @@ impl<B: Tree + Send + 'static, R: Outcome, P: Tree + Send + Sync + 'static, S: T
             }
             metrics.extend(totals.metrics().map(|(name, value)| (format!("val_{name}"), value)));
         }
-        let mut stops = false;
-        if !self.on_epoch.is_empty() {
-            stops = reports
-                .bar
-                .suspend(|| call(&mut self.on_epoch, self.trainer, epoch, &mut metrics))?;
-        }
+        let mut stops =
+            reports.bar.suspend(|| call(&mut self.on_epoch, self.trainer, epoch, &mut metrics))?;
         record.history.push(&metrics);
         reports.epoch(&record.history, &metrics, steps)?;
 
@@ -171,8 +183,8 @@ impl<B: Tree + Send + 'static, R: Outcome, P: Tree + Send + Sync + 'static, S: T
     }
 }
 
-/// Runs the callbacks, and tells whether one of them stops the run.
-fn call<B, R, P, S>(
+/// Runs the callbacks, and tells whether one of them, in any process, stops the run.
+fn call<B: Tree + 'static, R: Outcome, P: Tree + Send + Sync + 'static, S: Tree + 'static>(
     callbacks: &mut [Callback<B, R, P, S>],
     trainer: &mut Trainer<B, R, P, S>,
     epoch: usize,
@@ -180,7 +192,10 @@ fn call<B, R, P, S>(
 ) -> Result<bool> {
     let mut event = FitEvent { trainer, epoch, metrics, stops: false };
     callbacks.iter_mut().try_for_each(|callback| callback(&mut event))?;
-    Ok(event.stops)
+    if event.trainer.world().size() == 1 {
+        return Ok(event.stops);
+    }
+    Ok(event.trainer.world().sum(&Tensor::from(i64::from(event.stops)))?.item()? > 0.0)
 }
 
 fn observe(plateau: &mut Plateau, metrics: &Metrics) -> Result<bool> {

@@ -23,7 +23,7 @@ impl Totals {
     pub fn add(&mut self, outcome: &impl Outcome, samples: usize) -> Result<Metrics> {
         let mut metrics = Metrics::new();
         for (index, (path, x)) in
-            outcome.named_leaves().into_iter().enumerate().filter(|(_, (_, x))| x.len() == 1)
+            outcome.named_leaves().into_iter().enumerate().filter(|(_, (_, x))| x.rank() == 0)
         {
             let name = if index == 0 {
                 "loss"

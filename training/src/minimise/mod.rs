@@ -14,6 +14,7 @@ mod vector;
 
 use std::fmt;
 
+use luxel_core::internal::check_same_leaves;
 use luxel_core::{Params, Result, Tensor, Tree, TreePath, ensure};
 
 use curvature::Curvature;
@@ -171,6 +172,25 @@ impl<B: Tree + 'static, P: Tree + 'static> Minimiser<B, P> {
                 }
             }
         }
+    }
+
+    /// Replaces the parameters, and keeps the curvature.
+    ///
+    /// # Errors
+    ///
+    /// If they differ from the old ones in anything but their values.
+    pub fn set_params(&mut self, ps: P) -> Result<()> {
+        check_same_leaves(
+            ("the old parameters", &self.ps.named_leaves()),
+            ("the new ones", &ps.named_leaves()),
+        )?;
+        ensure!(
+            self.ps.same_structure(&ps),
+            Structure,
+            "the new parameters differ in a freeze, a tie or a field that is not a tensor"
+        );
+        (self.ps, self.known) = (ps, None);
+        Ok(())
     }
 
     /// The current parameters.

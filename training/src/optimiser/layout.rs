@@ -74,7 +74,10 @@ impl Layout {
             });
         }
         let (slot_names, state): (Vec<_>, _) = slots.into_iter().unzip();
-        let validity = recipe.check().and_then(|()| check_distinct(&slot_names));
+        let validity = recipe
+            .check()
+            .and_then(|()| check_distinct(&slot_names))
+            .and_then(|()| check_taken(&recipe, &parameters));
         (Self { recipe, validity, parameters, slot_names }, state)
     }
 
@@ -101,7 +104,16 @@ impl Layout {
         let (mut new, mut end) = ([std::slice::from_ref(p), old].concat(), 1);
         for &(stage, len) in &parameter.stages {
             let (state, rule) = (&mut new[end..end + len], &recipe.stages[stage]);
-            change = rule.rule.apply(&change, p, state, &UpdateStep { source, stage });
+            // A rule without a rate goes by that of the rule that moves this parameter.
+            let mut takers =
+                [stage].into_iter().chain(parameter.stages.iter().map(|&(other, _)| other));
+            let rated = takers.find(|&stage| recipe.stages[stage].rule.learning_rate().is_some());
+            change = rule.rule.apply(
+                &change,
+                p,
+                state,
+                &UpdateStep { source, stage: rated.unwrap_or(stage) },
+            );
             for (got, wanted) in state.iter().zip(&old[end - 1..]).chain([(&change, p)]) {
                 let (name, path, got, wanted) =
                     (rule.name(), describe_leaf(&parameter.path), got.spec(), wanted.spec());
@@ -144,7 +156,7 @@ impl Layout {
         let matches = |p: &Parameter| is_below(&p.path) || p.aliases.iter().any(is_below);
         let found: Vec<_> =
             (0..self.parameters.len()).filter(|&leaf| matches(&self.parameters[leaf])).collect();
-        let some: Vec<_> = self.parameters.iter().take(8).map(|p| &p.path).collect();
+        let some = first_paths(&self.parameters);
         ensure!(
             !found.is_empty(),
             Structure,
@@ -164,4 +176,23 @@ fn check_distinct(names: &[String]) -> Result<()> {
         );
     }
     Ok(())
+}
+
+fn check_taken(recipe: &Recipe, parameters: &[Parameter]) -> Result<()> {
+    for stage in &recipe.stages {
+        let takes_any =
+            parameters.is_empty() || parameters.iter().any(|p| stage.applies_to(&p.path));
+        ensure!(
+            takes_any,
+            Config,
+            "{}: `only` leaves it no parameter; the first are {:?}",
+            stage.name(),
+            first_paths(parameters)
+        );
+    }
+    Ok(())
+}
+
+fn first_paths(parameters: &[Parameter]) -> Vec<&String> {
+    parameters.iter().take(8).map(|p| &p.path).collect()
 }

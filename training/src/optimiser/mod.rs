@@ -2,6 +2,7 @@
 
 mod adam;
 mod adaptive;
+mod choices;
 mod descent;
 mod in_place;
 mod layout;
@@ -17,6 +18,7 @@ use std::sync::Arc;
 
 pub use adam::{AdaBelief, AdaMax, Adam, AdamW, AmsGrad, NAdam, OAdam, RAdam};
 pub use adaptive::{AdaDelta, AdaGrad, RmsProp};
+use choices::Choices;
 pub use descent::{Descent, Lion, Momentum, Nesterov, Rprop};
 use in_place::InPlace;
 use layout::Layout;
@@ -38,7 +40,7 @@ pub struct Optimiser {
     settings: Settings,
     counters: Counters,
     slots: Vec<Tensor>,
-    is_frozen: Arc<[bool]>,
+    choices: Choices,
     in_place: Option<Arc<InPlace>>,
 }
 
@@ -49,7 +51,6 @@ struct Settings {
     rates: Tensor,
     /// The factor on the rate of each parameter.
     rate_factors: Tensor,
-    schedule: Option<Schedule>,
 }
 
 #[derive(Clone, Debug, Tree)]
@@ -67,20 +68,22 @@ impl Optimiser {
         let rates: Vec<_> = own_rates().map(|rate| rate.unwrap_or(first_rate)).collect();
         let (layout, slots) = Layout::new(recipe, ps);
         let count = layout.parameters.len();
-        let settings = Settings {
-            rates: Tensor::from(rates),
-            rate_factors: Tensor::from(vec![1.0; count]),
-            schedule: layout.recipe.schedule.clone(),
-        };
+        let settings =
+            Settings { rates: Tensor::from(rates), rate_factors: Tensor::from(vec![1.0; count]) };
         let counters =
             Counters { steps: Tensor::from(0_i64), updates: Tensor::from(vec![0_i64; count]) };
         let (settings, counters) = (settings, counters).map_leaves(|leaf| leaf.on(device));
         Self {
+            choices: Choices::new(
+                layout.recipe.schedule.clone().unwrap_or_else(Schedule::constant),
+                vec![false; count].into(),
+                device,
+            ),
             layout: Arc::new(layout),
             settings,
             counters,
             slots,
-            is_frozen: vec![false; count].into(),
+
             in_place: None,
         }
     }
@@ -134,8 +137,7 @@ impl Optimiser {
     /// If one of its options is impossible.
     pub fn set_schedule(&mut self, schedule: Schedule) -> Result<()> {
         schedule.check()?;
-        let device = self.counters.steps.device();
-        self.settings.schedule = Some(schedule.try_map_leaves(|_, leaf| leaf.moved(device))?);
+        self.choose(schedule, self.choices.is_frozen.clone());
         Ok(())
     }
 
@@ -174,10 +176,40 @@ impl Optimiser {
     }
 
     fn set_frozen(&mut self, path: &str, is_frozen: bool) -> Result<()> {
-        let mut flags = self.is_frozen.to_vec();
+        let mut flags = self.choices.is_frozen.to_vec();
         self.layout.below(path)?.into_iter().for_each(|leaf| flags[leaf] = is_frozen);
-        self.is_frozen = flags.into();
+        self.choose(self.choices.schedule.clone(), flags.into());
         Ok(())
+    }
+
+    fn choose(&mut self, schedule: Schedule, is_frozen: Arc<[bool]>) {
+        self.choices = Choices::new(schedule, is_frozen, self.counters.steps.device());
+    }
+
+    /// What a user can set: the rates, their factors, the schedule and the freezes.
+    pub(crate) fn controls(&self) -> [Tensor; 4] {
+        (self.settings.clone(), self.choices.clone())
+            .leaves()
+            .try_into()
+            .expect("each has two leaves")
+    }
+
+    /// Takes the flagged `controls` from another optimiser of the same recipe.
+    pub(crate) fn adopt_controls(
+        &mut self,
+        other: &Self,
+        [rates, factors, schedule, freezes]: [bool; 4],
+    ) {
+        let from = |is_adopted| if is_adopted { other } else { &*self };
+        let settings = Settings {
+            rates: from(rates).settings.rates.clone(),
+            rate_factors: from(factors).settings.rate_factors.clone(),
+        };
+        self.choose(
+            from(schedule).choices.schedule.clone(),
+            from(freezes).choices.is_frozen.clone(),
+        );
+        self.settings = settings;
     }
 
     /// `ps` with the [average](IntoRecipe::average) of each parameter that has been updated.
@@ -230,11 +262,6 @@ impl Optimiser {
             .for_each(|(name, slot)| f(&at.join(name), slot));
     }
 
-    /// Freezes are marks on leaves, so each parameter has an empty leaf that carries the optimiser's.
-    fn mark(&self) -> Tensor {
-        self.counters.steps.zeros_shaped([0])
-    }
-
     /// The tensors that an update replaces.
     pub(crate) fn moving_parts(&mut self) -> impl Iterator<Item = &mut Tensor> {
         [&mut self.counters.steps, &mut self.counters.updates].into_iter().chain(&mut self.slots)
@@ -243,29 +270,17 @@ impl Optimiser {
 
 impl Tree for Optimiser {
     fn same_structure(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.layout, &other.layout)
-            && self.is_frozen == other.is_frozen
-            && self.settings.same_structure(&other.settings)
+        Arc::ptr_eq(&self.layout, &other.layout) && self.choices.same_structure(&other.choices)
     }
 
     fn visit(&self, at: &TreePath<'_>, f: &mut dyn FnMut(&TreePath<'_>, &Tensor)) {
         self.visit_numbers(at, f);
-        let (at, mark) = (at.join(&"marks"), self.mark());
-        self.is_frozen
-            .iter()
-            .enumerate()
-            .for_each(|(leaf, &is_frozen)| f(&at.join(&leaf).frozen(is_frozen), &mark));
+        self.choices.visit(at, f);
     }
 
     fn visit_mut(&mut self, at: &TreePath<'_>, f: &mut dyn FnMut(&TreePath<'_>, &mut Tensor)) {
-        let mark = self.mark();
         self.visit_numbers_mut(at, f);
-        let at = at.join(&"marks");
-        for (leaf, is_frozen) in Arc::make_mut(&mut self.is_frozen).iter_mut().enumerate() {
-            let path = at.join(&leaf);
-            *is_frozen = path.imposed_freeze().unwrap_or(*is_frozen);
-            f(&path.frozen(*is_frozen), &mut mark.clone());
-        }
+        self.choices.visit_mut(at, f);
     }
 }
 

@@ -38,10 +38,26 @@ pub struct Recipe {
     pub(super) max_norm: Option<f64>,
     pub(super) accumulation: Option<usize>,
     pub(super) averaging: Option<f64>,
+    /// Whether an option of the whole was given to a part, which it cannot be limited to.
+    is_misplaced: bool,
 }
 
 impl Recipe {
+    fn options(&self) -> [bool; 4] {
+        [
+            self.schedule.is_some(),
+            self.max_norm.is_some(),
+            self.accumulation.is_some(),
+            self.averaging.is_some(),
+        ]
+    }
+
     pub(super) fn check(&self) -> Result<()> {
+        ensure!(
+            !self.is_misplaced,
+            Config,
+            "schedule, clip_global_norm, accumulate and average concern all parameters; give each once, after every `only`"
+        );
         for stage in &self.stages {
             stage.rule.check()?;
             let rate = stage.rule.learning_rate().unwrap_or_default();
@@ -58,7 +74,7 @@ impl Recipe {
 
 /// Any [`UpdateRule`] or [`Recipe`], with the ways to combine them.
 ///
-/// In whatever order the options are given, gradients are first accumulated, then clipped, then
+/// The options concern all parameters. In whatever order they are given, gradients are first accumulated, then clipped, then
 /// passed along the chain, and the new parameters are averaged last.
 ///
 /// ```
@@ -77,12 +93,14 @@ pub trait IntoRecipe: Sized {
     /// This as a recipe, the one type that can hold any optimiser.
     fn into_recipe(self) -> Recipe;
 
-    /// A chain in which `next` gets what this gives, in place of the gradient. Where both have an
-    /// option, that of `next` holds.
+    /// A chain in which `next` gets what this gives, in place of the gradient.
     #[doc(alias = "OptimiserChain")]
     fn then(self, next: impl IntoRecipe) -> Recipe {
         let (first, next) = (self.into_recipe(), next.into_recipe());
         Recipe {
+            is_misplaced: first.is_misplaced
+                || next.is_misplaced
+                || first.options().iter().zip(next.options()).any(|(a, b)| *a && b),
             stages: [first.stages, next.stages].concat(),
             schedule: next.schedule.or(first.schedule),
             max_norm: next.max_norm.or(first.max_norm),
@@ -95,6 +113,7 @@ pub trait IntoRecipe: Sized {
     /// with a learning rate takes is not trained.
     fn only(self, test: impl Fn(&str) -> bool + Send + Sync + 'static) -> Recipe {
         let (mut recipe, test): (_, Arc<Filter>) = (self.into_recipe(), Arc::new(test));
+        recipe.is_misplaced |= recipe.options().contains(&true);
         recipe.stages.iter_mut().for_each(|stage| stage.filters.push(test.clone()));
         recipe
     }
@@ -145,6 +164,7 @@ impl<R: UpdateRule> IntoRecipe for R {
             max_norm: None,
             accumulation: None,
             averaging: None,
+            is_misplaced: false,
         }
     }
 }

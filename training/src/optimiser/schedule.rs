@@ -4,16 +4,16 @@ use std::f64::consts::PI;
 use std::fmt;
 use std::sync::Arc;
 
-use luxel_core::{DType, Result, Tensor, Tree, TreePath, ensure};
+use luxel_core::{Error, ErrorKind, Result, Tensor, ensure};
 
 use super::options::Domain;
 
-type Curve = dyn Fn(&Tensor, &[Tensor]) -> Tensor + Send + Sync;
+type Curve = dyn Fn(&Tensor) -> Tensor + Send + Sync;
 
 /// A factor on the learning rate, as a function of k, the number of updates already made.
 ///
-/// It is evaluated inside the compiled step. Its numbers are leaves of the optimiser, so a
-/// checkpoint restores them. [`Plateau`](crate::Plateau) follows a metric instead.
+/// It is evaluated inside the compiled step, and a checkpoint restores it.
+/// [`Plateau`](crate::Plateau) follows a metric instead.
 ///
 /// ```
 /// use luxel_training::Schedule;
@@ -23,79 +23,65 @@ type Curve = dyn Fn(&Tensor, &[Tensor]) -> Tensor + Send + Sync;
 /// ```
 #[derive(Clone)]
 pub struct Schedule {
-    name: &'static str,
-    curve: Arc<Curve>,
-    numbers: Tensor,
-    warm_up: Tensor,
-    validity: Result<()>,
+    kind: Kind,
+    updates: usize,
+    factor: f64,
+    warm_up: usize,
+    custom: Option<Arc<Curve>>,
+}
+
+/// A kind's number is part of the checkpoint format.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Kind {
+    Constant = 0,
+    Step = 1,
+    Exponential = 2,
+    Cosine = 3,
+    OneCycle = 4,
+    Custom = 5,
 }
 
 impl Schedule {
-    fn new<const N: usize>(
-        name: &'static str,
-        numbers: [(&str, f64, Domain); N],
-        curve: impl Fn(&Tensor, [&Tensor; N]) -> Tensor + Send + Sync + 'static,
-    ) -> Self {
-        let validity =
-            numbers.iter().try_for_each(|&(name, value, domain)| domain.check(name, value));
-        Self {
-            name,
-            curve: Arc::new(move |k, numbers| curve(k, std::array::from_fn(|i| &numbers[i]))),
-            numbers: Tensor::from(numbers.map(|(_, value, _)| value)),
-            warm_up: Tensor::from(0_i64),
-            validity: validity.map_err(|error| error.during(format_args!("Schedule::{name}"))),
-        }
+    fn new(kind: Kind, updates: usize, factor: f64) -> Self {
+        Self { kind, updates, factor, warm_up: 0, custom: None }
     }
 
     /// Always 1, for a [warm-up](Self::warm_up) alone.
     pub fn constant() -> Self {
-        Self::new("constant", [], |k, []| k.ones_like())
+        Self::new(Kind::Constant, 1, 1.0)
     }
 
     /// Multiplies by `factor` after every `period` updates.
     pub fn step(period: usize, factor: f64) -> Self {
-        Self::new("step", period_and_factor(period, factor), |k, [period, factor]| {
-            factor.pow((k / period).floor())
-        })
+        Self::new(Kind::Step, period, factor)
     }
 
     /// Multiplies by `factor` smoothly, once in `period` updates.
     pub fn exponential(period: usize, factor: f64) -> Self {
-        Self::new("exponential", period_and_factor(period, factor), |k, [period, factor]| {
-            factor.pow(k / period)
-        })
+        Self::new(Kind::Exponential, period, factor)
     }
 
     /// Half a cosine from 1 to `last` in so many updates, and then `last`.
     pub fn cosine(updates: usize, last: f64) -> Self {
-        let numbers = [length(updates), ("the last factor", last, Domain::NotNegative)];
-        Self::new("cosine", numbers, |k, [updates, last]| {
-            glide(&k.ones_like(), last, &(k / updates))
-        })
+        Self::new(Kind::Cosine, updates, last)
     }
 
     /// Smith's one-cycle policy with PyTorch's constants: a cosine from 1/25 up to 1 in the first
     /// 30% of the updates, and another down to 1/250,000 at the last.
     pub fn one_cycle(updates: usize) -> Self {
-        Self::new("one_cycle", [length(updates)], |k, [updates]| {
-            let [first, top, last] = [0.04, 1.0, 4e-6].map(|factor| k.full_like(factor));
-            let peak = (0.3 * updates - 1.0).at_least(0.0);
-            let rising = glide(&first, &top, &(k / peak.at_least(f64::EPSILON)));
-            let falling =
-                glide(&top, &last, &((k - &peak) / (updates - 1.0 - &peak).at_least(1.0)));
-            k.less(&peak).select(rising, falling)
-        })
+        Self::new(Kind::OneCycle, updates, 4e-6)
     }
 
-    /// Your own curve, in tensor operations on k as an `f64` scalar.
+    /// Your own curve, in tensor operations on k as an `f64` scalar. A negative value counts as NaN,
+    /// which a trainer refuses. A checkpoint cannot hold the function, so the program must give it again.
     pub fn custom(curve: impl Fn(&Tensor) -> Tensor + Send + Sync + 'static) -> Self {
-        Self::new("custom", [], move |k, []| curve(k))
+        Self { custom: Some(Arc::new(curve)), ..Self::new(Kind::Custom, 1, 1.0) }
     }
 
     /// Puts so many updates in front of the curve, in which the factor rises evenly to its first value.
     #[must_use]
     pub fn warm_up(self, updates: usize) -> Self {
-        Self { warm_up: Tensor::from(updates as i64), ..self }
+        Self { warm_up: updates, ..self }
     }
 
     /// The factor after so many updates.
@@ -105,58 +91,86 @@ impl Schedule {
     /// If an option is impossible, or a custom curve gives no `f64` scalar.
     pub fn factor(&self, updates: usize) -> Result<f64> {
         self.check()?;
-        self.at(&Tensor::from(updates as f64).on(self.warm_up.device()))?.item()
+        self.at(&Tensor::from(updates as f64))?.item()
     }
 
     pub(super) fn check(&self) -> Result<()> {
-        self.validity.clone()
+        let kind = self.kind;
+        ensure!(self.updates > 0, Config, "the {kind:?} schedule needs a length of at least 1");
+        let domain = if kind == Kind::Cosine { Domain::NotNegative } else { Domain::Positive };
+        domain.check(&format!("the {kind:?} schedule's factor"), self.factor)
     }
 
-    pub(super) fn at(&self, k: &Tensor) -> Result<Tensor> {
-        let warm_up = self.warm_up.cast(DType::F64);
-        let factor =
-            (self.curve)(&(k - &warm_up).at_least(0.0), &self.numbers.cast(DType::F64).unstack(0));
-        ensure!(
-            factor.spec() == k.spec(),
-            Shape,
-            "a schedule must give an f64 scalar, got {}",
-            factor.spec()
-        );
-        Ok(factor * ((k + 1.0) / warm_up.at_least(1.0)).at_most(1.0))
+    pub(super) fn at(&self, made: &Tensor) -> Result<Tensor> {
+        let (k, updates) = ((made - self.warm_up as f64).at_least(0.0), self.updates as f64);
+        let factor = match self.kind {
+            Kind::Constant => k.ones_like(),
+            Kind::Step => k.full_like(self.factor).pow((k / updates).floor()),
+            Kind::Exponential => k.full_like(self.factor).pow(k / updates),
+            Kind::Cosine => glide(1.0, self.factor, k / updates),
+            Kind::OneCycle => {
+                let peak = (0.3 * updates - 1.0).max(0.0);
+                let falling =
+                    glide(1.0, self.factor, (&k - peak) / (updates - 1.0 - peak).max(1.0));
+                k.less(peak).select(glide(0.04, 1.0, &k / peak.max(f64::EPSILON)), falling)
+            }
+            Kind::Custom => {
+                let absent = || {
+                    Error::new(
+                        ErrorKind::Config,
+                        "the checkpoint has a custom schedule; give it again, in the recipe or through set_schedule",
+                    )
+                };
+                let factor = self.custom.as_ref().ok_or_else(absent)?(&k);
+                ensure!(
+                    factor.spec() == k.spec(),
+                    Shape,
+                    "a schedule must give an f64 scalar, got {}",
+                    factor.spec()
+                );
+                factor.less(0.0).select(f64::NAN, &factor)
+            }
+        };
+        Ok(if self.warm_up == 0 {
+            factor
+        } else {
+            factor * ((made + 1.0) / self.warm_up as f64).at_most(1.0)
+        })
     }
-}
 
-fn length(updates: usize) -> (&'static str, f64, Domain) {
-    ("the number of updates", updates as f64, Domain::Positive)
-}
+    pub(super) fn numbers(&self) -> [f64; 4] {
+        [self.kind as u8 as f64, self.updates as f64, self.factor, self.warm_up as f64]
+    }
 
-fn period_and_factor(period: usize, factor: f64) -> [(&'static str, f64, Domain); 2] {
-    [("the period", period as f64, Domain::Positive), ("the factor", factor, Domain::Positive)]
+    /// The inverse of `numbers`, which keeps this schedule's custom curve.
+    pub(super) fn with_numbers(&self, [kind, updates, factor, warm_up]: [f64; 4]) -> Self {
+        let kinds = [Kind::Constant, Kind::Step, Kind::Exponential, Kind::Cosine, Kind::OneCycle];
+        let kind =
+            kinds.into_iter().find(|&known| known as u8 as f64 == kind).unwrap_or(Kind::Custom);
+        Self {
+            kind,
+            updates: updates as usize,
+            factor,
+            warm_up: warm_up as usize,
+            custom: self.custom.clone(),
+        }
+    }
+
+    pub(super) fn is_same(&self, other: &Self) -> bool {
+        let address =
+            |schedule: &Self| schedule.custom.as_ref().map(|curve| Arc::as_ptr(curve).addr());
+        self.numbers() == other.numbers() && address(self) == address(other)
+    }
 }
 
 /// Half a cosine, as `progress` goes from 0 to 1.
-fn glide(from: &Tensor, to: &Tensor, progress: &Tensor) -> Tensor {
+fn glide(from: f64, to: f64, progress: Tensor) -> Tensor {
     to + (from - to) * 0.5 * (1.0 + (PI * progress.at_most(1.0)).cos())
-}
-
-impl Tree for Schedule {
-    fn same_structure(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.curve, &other.curve)
-    }
-
-    fn visit(&self, at: &TreePath<'_>, f: &mut dyn FnMut(&TreePath<'_>, &Tensor)) {
-        f(&at.join(&self.name), &self.numbers);
-        f(&at.join(&"warm_up"), &self.warm_up);
-    }
-
-    fn visit_mut(&mut self, at: &TreePath<'_>, f: &mut dyn FnMut(&TreePath<'_>, &mut Tensor)) {
-        f(&at.join(&self.name), &mut self.numbers);
-        f(&at.join(&"warm_up"), &mut self.warm_up);
-    }
 }
 
 impl fmt::Debug for Schedule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Schedule::{}({:?}).warm_up({:?})", self.name, self.numbers, self.warm_up)
+        let Self { kind, updates, factor, warm_up, .. } = self;
+        write!(f, "Schedule({kind:?}, updates: {updates}, factor: {factor}, warm_up: {warm_up})")
     }
 }

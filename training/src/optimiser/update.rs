@@ -42,7 +42,7 @@ impl Optimiser {
     /// Whether an update changes each leaf.
     pub(crate) fn trained(&self, ps: &impl Tree) -> Vec<bool> {
         let (mut flags, mut own) =
-            (Vec::new(), self.layout.parameters.iter().zip(&*self.is_frozen));
+            (Vec::new(), self.layout.parameters.iter().zip(&*self.choices.is_frozen));
         ps.visit(&TreePath::ROOT, &mut |path, _| {
             let is_open = own
                 .next()
@@ -76,7 +76,7 @@ impl Optimiser {
             );
             let mut dtypes = self.slots[parameter.slots.clone()]
                 .iter()
-                .filter(|x| x.shape() == p.shape())
+                .filter(|x| x.shape() == p.shape() && x.dtype().is_float() && p.rank() > 0)
                 .map(Tensor::dtype);
             let dtype = dtypes.next().unwrap_or(p.dtype());
             ensure!(
@@ -155,9 +155,8 @@ impl Optimiser {
     }
 
     pub(super) fn scheduled_rates(&self) -> Result<Tensor> {
-        let rates = self.settings.rates.cast(DType::F64);
-        let Some(schedule) = &self.settings.schedule else { return Ok(rates) };
-        Ok(rates * schedule.at(&self.progress(0.0).floor())?)
+        Ok(self.settings.rates.cast(DType::F64)
+            * self.choices.schedule.at(&self.progress(0.0).floor())?)
     }
 
     fn clock(&self, gradients: &[Tensor], is_trained: &[bool]) -> Result<Clock> {

@@ -1,7 +1,7 @@
 //! A step in its parts, between which results are averaged over chunks and processes.
 
 use luxel_core::internal::{batch_len, with_mode};
-use luxel_core::{DType, Error, ErrorKind, Mode, Result, Tensor, Tree};
+use luxel_core::{DType, Error, ErrorKind, Mode, Result, Tensor, Tree, ensure};
 
 use super::Trainer;
 use crate::finite::{fault, first_not_finite};
@@ -26,10 +26,42 @@ impl<B: Tree + 'static, R: Outcome, P: Tree + Send + Sync + 'static, S: Tree + '
     ///
     /// # Errors
     ///
-    /// If they are not finite, or not shaped like the parameters. Nothing has changed then.
+    /// If they or the new parameters are not finite, or they are not shaped like the parameters. Nothing has changed then.
     pub fn update(&mut self, gradients: &P) -> Result<()> {
         self.check_finite(None, gradients)?;
-        self.optimiser.update(&mut self.ps, gradients)
+        self.checked_update(gradients)
+    }
+
+    pub(super) fn checked_update(&mut self, gradients: &P) -> Result<()> {
+        let (mut ps, mut optimiser) = (self.ps.clone(), self.optimiser.clone());
+        optimiser.update(&mut ps, gradients)?;
+        self.check_updated(&ps)?;
+        (self.ps, self.optimiser) = (ps, optimiser);
+        Ok(())
+    }
+
+    pub(super) fn check_updated(&self, ps: &P) -> Result<()> {
+        let Some(fault) = self.first_trained_fault(ps)? else { return Ok(()) };
+        Err(self.refusal(format!(
+            "after an update at a rate of {}, {fault}",
+            self.optimiser.learning_rate()?
+        )))
+    }
+
+    fn first_trained_fault(&self, tree: &P) -> Result<Option<String>> {
+        let mut is_used = self.optimiser.trained(&self.ps).into_iter();
+        first_not_finite(
+            &tree.map_leaves(|x| {
+                if is_used.next() == Some(false) { x.zeros_like() } else { x.clone() }
+            }),
+        )
+    }
+
+    fn refusal(&self, cause: String) -> Error {
+        Error::new(
+            ErrorKind::NotFinite,
+            format!("step {}: {cause}; nothing was changed", self.steps() + 1),
+        )
     }
 
     /// What the objective returns with the state in test mode. It changes nothing.
@@ -42,7 +74,11 @@ impl<B: Tree + 'static, R: Outcome, P: Tree + Send + Sync + 'static, S: Tree + '
         let on = |batch: &B| {
             self.evaluation.call(&(self.ps.clone(), st.clone(), batch.clone()), self.is_eager)
         };
-        Ok(self.across_processes(batch, |batch| Ok((self.across_chunks(batch, on)?, ())))?.0)
+        Ok(self
+            .across_processes(batch, |batch| {
+                self.across_chunks(batch, |chunk| Ok((on(chunk)?, ())))
+            })?
+            .0)
     }
 
     pub(super) fn checked_gradients(&self, batch: &B) -> Result<(R, S, P)> {
@@ -58,12 +94,18 @@ impl<B: Tree + 'static, R: Outcome, P: Tree + Send + Sync + 'static, S: Tree + '
             Ok((outcome, (st, gradients)))
         })?;
         self.check_finite(Some(outcome.loss()), &gradients)?;
+        // Processes may take different numbers of chunks, and so of random draws.
+        let st = if self.chunk_size.is_some() { self.world.broadcast(&st)? } else { st };
         Ok((outcome, st, gradients))
     }
 
-    fn across_chunks<Y: Tree>(&self, batch: &B, mut f: impl FnMut(&B) -> Result<Y>) -> Result<Y> {
+    fn across_chunks<Y: Tree>(
+        &self,
+        batch: &B,
+        mut f: impl FnMut(&B) -> Result<(R, Y)>,
+    ) -> Result<(R, Y)> {
         match self.chunk_size {
-            Some(size) => mean_over_chunks(batch, size, f),
+            Some(size) => mean_over_chunks(batch, size, |chunk| with_scalar_statistics(f(chunk)?)),
             None => f(batch),
         }
     }
@@ -87,7 +129,11 @@ impl<B: Tree + 'static, R: Outcome, P: Tree + Send + Sync + 'static, S: Tree + '
         // keep up. Batch statistics need two rows.
         let two_rows = |leaf: &Tensor| leaf.zeros_shaped([&[2], &leaf.shape()[1..]].concat());
         let results = if samples == 0 { f(&batch.map_leaves(two_rows))? } else { f(batch)? };
-        let (outcome, rest) = self.world.mean(&results, samples as f64)?;
+        self.world.check_same(
+            "the learning rates, the schedule or the freezes",
+            &self.optimiser.controls(),
+        )?;
+        let (outcome, rest) = self.world.mean(&with_scalar_statistics(results)?, samples as f64)?;
         let is_count = |leaf: &Tensor| leaf.dtype() == DType::I64;
         let counts: Vec<_> = outcome
             .leaves()
@@ -106,18 +152,24 @@ impl<B: Tree + 'static, R: Outcome, P: Tree + Send + Sync + 'static, S: Tree + '
     }
 
     fn check_finite(&self, loss: Option<&Tensor>, gradients: &P) -> Result<()> {
-        let mut is_used = self.optimiser.trained(&self.ps).into_iter();
-        let used = gradients
-            .map_leaves(|g| if is_used.next() == Some(false) { g.zeros_like() } else { g.clone() });
         let in_loss =
             loss.map(fault).transpose()?.flatten().map(|fault| format!("the loss is {fault}"));
-        let in_gradient = first_not_finite(&used)?.map(|fault| format!("the gradient of {fault}"));
+        let in_gradient =
+            self.first_trained_fault(gradients)?.map(|fault| format!("the gradient of {fault}"));
         let faults: Vec<_> = in_loss.into_iter().chain(in_gradient).collect();
-        if faults.is_empty() {
-            return Ok(());
-        }
-        let message =
-            format!("step {}: {}; nothing was changed", self.steps() + 1, faults.join(", and "));
-        Err(Error::new(ErrorKind::NotFinite, message))
+        if faults.is_empty() { Ok(()) } else { Err(self.refusal(faults.join(", and "))) }
     }
+}
+
+/// Averaging a statistic that has a row for each sample would mix the samples up.
+fn with_scalar_statistics<R: Outcome, Y>(results: (R, Y)) -> Result<(R, Y)> {
+    for (path, x) in results.0.named_leaves() {
+        ensure!(
+            x.rank() == 0,
+            Shape,
+            "across chunks or processes, statistics must be single numbers, but {path:?} is {}",
+            x.spec()
+        );
+    }
+    Ok(results)
 }

@@ -53,9 +53,11 @@ pub fn whole_step<B: Tree + 'static, R: Outcome, P: Tree + 'static, S: Tree + 's
         optimiser.visit_numbers_mut(&TreePath::ROOT, &mut fill);
         let (outcome, st, gradients) = differentiate(&(ps.clone(), st.clone(), batch.clone()))?;
         optimiser.update(&mut ps, &gradients)?;
-        let used = gradients.leaves().into_iter().zip(optimiser.trained(&ps));
-        let witness =
-            witness(outcome.loss(), used.filter_map(|(g, is_used)| is_used.then_some(g)))?;
+        let used = gradients.leaves().into_iter().zip(ps.leaves()).zip(optimiser.trained(&ps));
+        let witness = witness(
+            outcome.loss(),
+            used.filter(|(_, is_used)| *is_used).flat_map(|((g, p), _)| [g, p]),
+        )?;
         let moved =
             ps.leaves().into_iter().chain(optimiser.moving_parts().map(|part| part.clone()));
         Ok((moved.collect(), st, outcome, witness))
@@ -71,12 +73,12 @@ impl<B: Tree + 'static, R: Outcome, P: Tree + Send + Sync + 'static, S: Tree + '
     /// # Errors
     ///
     /// Those of the objective and the optimiser, a loss that is not a scalar, depends on no
-    /// parameter or is on another device than they are, and a loss or a gradient that is not
-    /// finite. Nothing has changed then.
+    /// parameter or is on another device than they are, and a loss, a gradient or a new parameter
+    /// that is not finite. Nothing has changed then.
     pub fn step(&mut self, batch: &B) -> Result<R> {
         if self.chunk_size.is_some() || self.world.size() > 1 {
             let (outcome, st, gradients) = self.checked_gradients(batch)?;
-            self.optimiser.update(&mut self.ps, &gradients)?;
+            self.checked_update(&gradients)?;
             self.st = st;
             return Ok(outcome);
         }
@@ -84,6 +86,9 @@ impl<B: Tree + 'static, R: Outcome, P: Tree + Send + Sync + 'static, S: Tree + '
         let (leaves, st, outcome, witness) = self.step.call(&arguments, self.is_eager)?;
         if !witness.item()?.is_finite() {
             self.checked_gradients(batch)?;
+            self.check_updated(
+                &self.ps.with_leaves(leaves[..self.ps.leaves().len()].iter().cloned()),
+            )?;
         }
         let mut leaves = leaves.into_iter();
         let mut replace =

@@ -67,6 +67,10 @@ fn rules_and_rates_go_by_path() -> Result<()> {
         .then(Descent::new(2.0).only(move |path| !is_weight(path)));
     assert_eq!(step(mixed.setup(&like))?, pair(7.5, 6.0));
 
+    let second =
+        Descent::new(2.0).then(WeightDecay::decoupled(0.25)).only(move |path| !is_weight(path));
+    assert_eq!(step(Descent::new(0.5).only(is_weight).then(second).setup(&like))?, pair(7.5, 2.0));
+
     let mut optimiser = Descent::new(1.0).setup(&like);
     optimiser.set_rate_factor("body", 0.25)?;
     assert_eq!(step(optimiser.clone())?, pair(7.75, 7.0));
@@ -123,7 +127,10 @@ fn impossible_options_are_named() {
         (plain.accumulate(0), "accumulate"),
         (plain.average(1.5), "average"),
         (plain.clip_global_norm(0.0), "clip_global_norm"),
-        (plain.schedule(Schedule::cosine(0, 0.0)), "Schedule::cosine"),
+        (plain.schedule(Schedule::cosine(0, 0.0)), "Cosine schedule"),
+        (plain.only(|path| path == "typo"), "leaves it no parameter"),
+        (plain.schedule(Schedule::constant()).only(|_| true), "after every `only`"),
+        (plain.accumulate(2).then(plain.accumulate(3)), "give each once"),
         (plain.schedule(Schedule::custom(|k| k.unsqueeze(0))), "f64 scalar"),
         (plain.then(ClipGrad::new(f64::NAN)), "ClipGrad"),
         (Momentum::new(0.1).momentum(1.0).into_recipe(), "Momentum: momentum"),

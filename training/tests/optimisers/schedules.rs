@@ -46,3 +46,19 @@ fn the_shortest_schedules_stay_finite_past_their_ends() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn a_negative_rate_is_refused_before_it_reaches_the_parameters() -> Result<()> {
+    let recipe = Descent::new(1.0).schedule(Schedule::custom(|k| 0.5 - k));
+    let whole = Trainer::from_loss(Tensor::from(0.0), recipe, |p, x: &Tensor| Ok(p * x.mean(..)));
+    for mut trainer in [whole.clone(), whole.chunk_size(1)] {
+        trainer.step(&Tensor::from([1.0]))?;
+        let message = trainer.step(&Tensor::from([1.0])).unwrap_err().to_string();
+        assert_eq!(
+            message,
+            "step 2: after an update at a rate of NaN, the tensor is NaN; nothing was changed"
+        );
+        assert_eq!(trainer.params().item()?, -0.5);
+    }
+    Ok(())
+}
