@@ -3,6 +3,8 @@
 
 pub use luxel_ad::*;
 pub use luxel_compile::*;
+#[cfg(feature = "linalg")]
+pub use luxel_core::Triangle;
 pub use luxel_core::internal::Tree;
 pub use luxel_core::{
     Axes, Bound, CudaMatmul, DType, Description, Device, Element, Entry, Error, ErrorKind, Layer,
@@ -27,6 +29,8 @@ pub mod prelude {
     pub use luxel_weight_init::*;
 
     pub use crate::DType::{F32, F64, I64, U8};
+    #[cfg(feature = "linalg")]
+    pub use crate::Triangle;
     pub use crate::{
         Bound, DType, Device, Layer, Mode, PadMode, Params, Result, Rng, State, Tensor, Tree,
         concat, einsum, keep, meshgrid, stack,

@@ -27,7 +27,7 @@ pub enum ErrorKind {
     Transform,
     /// A derivative that disagrees with finite differences.
     Check,
-    /// A loss, a gradient or a weight that is NaN or infinite.
+    /// A loss, a gradient or a weight that is NaN or infinite, or a singular or indefinite matrix.
     NotFinite,
     /// A file that cannot be read or written.
     Io,
@@ -129,6 +129,7 @@ impl From<luxel_lib_kernels::Error> for Error {
             Kernel::Device => ErrorKind::Device,
             Kernel::Index => ErrorKind::Index,
             Kernel::Memory => ErrorKind::Memory,
+            Kernel::NotFinite => ErrorKind::NotFinite,
             _ => ErrorKind::Config,
         };
         Self::new(kind, error.to_string())

@@ -22,6 +22,8 @@ pub use bound::Bound;
 pub use description::Description;
 pub use error::{Error, ErrorKind, Result};
 pub use layer::Layer;
+#[cfg(feature = "linalg")]
+pub use luxel_lib_kernels::Triangle;
 pub use luxel_lib_kernels::{
     CudaMatmul, DType, Device, Element, release_cached_memory, set_cuda_matmul, set_max_threads,
 };

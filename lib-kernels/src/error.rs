@@ -21,6 +21,8 @@ pub enum ErrorKind {
     Config,
     /// A failed allocation.
     Memory,
+    /// A matrix that is singular, indefinite or not finite.
+    NotFinite,
 }
 
 /// Why a kernel did not run. The message names the operation and the offending values.

@@ -6,6 +6,7 @@ use crate::device::Device;
 use crate::dtype::DType;
 use crate::error::{Result, ensure};
 use crate::layout::{Shape, Span};
+use crate::linalg::{System, factors_shape, solution_shape, square_size};
 use crate::ops::{Binary, Reduction};
 use crate::primitive::{ConvOptions, Primitive};
 
@@ -79,6 +80,8 @@ impl Primitive {
             MaxPoolIndex(_) | SumPool(_) | SumUnpool { .. } => Some(1),
             Binary(_) | Compare(_) | Gather { .. } | ScatterAdd { .. } | MatMul { .. } => Some(2),
             Conv(_) | ConvInputGradient { .. } | ConvWeightGradient(_) => Some(2),
+            Lu | Cholesky | Fft(_) => Some(1),
+            Solve { system, .. } => Some(2 + usize::from(*system == System::General)),
             Select => Some(3),
             Assemble { regions, .. } => Some(regions.len().max(1)),
             Concat { .. } => None,
@@ -100,6 +103,7 @@ impl Primitive {
             P::Unary(_) | P::Binary(Binary::Div | Binary::Pow | Binary::Atan2) => floats(inputs),
             P::MatMul { .. } | P::SumPool(_) | P::SumUnpool { .. } => floats(inputs),
             P::Conv(_) | P::ConvInputGradient { .. } | P::ConvWeightGradient(_) => floats(inputs),
+            P::Lu | P::Cholesky | P::Solve { .. } | P::Fft(_) => floats(inputs),
             P::Binary(Binary::Maximum | Binary::Minimum) | P::Reduce { .. } => common_dtype(inputs),
             P::Reshape(_) | P::Broadcast(_) | P::Permute(_) | P::Flip(_) => common_dtype(inputs),
             P::Slice(_) | P::Assemble { .. } | P::Concat { .. } => common_dtype(inputs),
@@ -190,6 +194,10 @@ impl Primitive {
                 let input = joined(x.get(..2).unwrap_or_default(), space);
                 expect_cotangent(x, &window.pooled_shape(&input)?).and(Ok(input))
             }
+            Self::Lu => factors_shape(x),
+            Self::Cholesky => square_size(x).and(Ok(x.into())),
+            Self::Solve { .. } => solution_shape(inputs),
+            Self::Fft(transform) => transform.output_shape(x),
             Self::Random { shape, .. } => {
                 ensure!(x.last() == Some(&2), Shape, "a key has shape [.., 2], got {x:?}");
                 Ok(joined(&x[..x.len() - 1], shape))

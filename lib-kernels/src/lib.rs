@@ -28,9 +28,11 @@ mod dtype;
 mod error;
 mod executable;
 mod formula;
+mod fourier;
 mod fused;
 mod infer;
 mod layout;
+mod linalg;
 mod ndarray_api;
 mod ops;
 mod primitive;
@@ -45,6 +47,7 @@ pub use device::{CudaMatmul, Device, set_cuda_matmul};
 pub use dtype::{DType, Element, Float};
 pub use error::{Error, ErrorKind, Result};
 pub use formula::Formula;
+pub use linalg::Triangle;
 pub use term::Term;
 pub use window::{Padding, PerAxis, Window};
 
@@ -55,9 +58,11 @@ pub mod internal {
     pub use crate::cpu::{max_threads, tuning};
     pub use crate::executable::Executable;
     pub use crate::formula::{FormulaBuilder, Step, StepId};
+    pub use crate::fourier::Fourier;
     pub use crate::fused::Fused;
     pub use crate::infer::{Spec, SpecRef, checked_len};
     pub use crate::layout::{Layout, Region, Shape, Span};
+    pub use crate::linalg::{System, Triangle};
     pub use crate::ops::{Binary, Comparison, Reduction, Unary};
     pub use crate::primitive::{ConvOptions, Primitive};
     pub use crate::program::{

@@ -4,7 +4,9 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::dtype::DType;
+use crate::fourier::Fourier;
 use crate::layout::{Layout, Region, Shape};
+use crate::linalg::System;
 use crate::ops::{Binary, Comparison, Reduction, Unary};
 use crate::window::WindowAxes;
 
@@ -102,6 +104,19 @@ pub enum Primitive {
         space: Shape,
     },
 
+    /// From `[.., n, n]` to `[.., n + 1, n]`: the factors of PA = LU, without L's unit diagonal,
+    /// and then a row that says which row of A each row of PA is.
+    Lu,
+    /// The lower factor of a matrix's symmetric part.
+    Cholesky,
+    /// `(a, b)`, and then `Lu` of `a` for a general system: the `x` of `a x = b`, or of `aᵀ x = b`.
+    /// The leading axes are a batch and must be equal.
+    Solve {
+        system: System,
+        transposed: bool,
+    },
+    Fft(Fourier),
+
     /// From `[.., 2]` integers, each pair a key and a counter, to `[.., ..shape]` draws: floats
     /// uniform in [0, 1), or integers with every bit random.
     Random {
@@ -139,6 +154,11 @@ impl fmt::Display for Primitive {
             Self::ConvWeightGradient(_) => "conv_weight_gradient",
             Self::MaxPoolIndex(_) => "max_pool",
             Self::SumPool(_) | Self::SumUnpool { .. } => "mean_pool",
+            Self::Lu => "LU factorisation",
+            Self::Cholesky => "cholesky",
+            Self::Solve { system: System::General, .. } => "solve",
+            Self::Solve { .. } => "solve_triangular",
+            Self::Fft(_) => "fft",
             Self::Random { .. } => "random",
         })
     }

@@ -4,15 +4,9 @@ use luxel::prelude::*;
 use luxel::{Error, ErrorKind};
 use serde_json::Value;
 
-const MISSING: &str = "Luxel does not have";
-
 /// The error for a case that the public API cannot express.
 pub fn missing(what: impl std::fmt::Display) -> Error {
-    Error::new(ErrorKind::Config, format!("{MISSING} {what}"))
-}
-
-pub fn is_missing(error: &Error) -> bool {
-    error.to_string().starts_with(MISSING)
+    Error::new(ErrorKind::Config, format!("Luxel does not have {what}"))
 }
 
 /// Reading an option that is absent, or of another type, panics.

@@ -5,13 +5,16 @@ use serde_json::Value;
 
 use crate::call::{Call, missing};
 use crate::case::{Named, prefixed, under};
-use crate::{layers, losses, ops, programs};
+use crate::{layers, linalg, losses, ops, programs};
 
 pub fn evaluate(spec: &Value, given: &Named) -> Result<Named> {
     let call = Call(&spec["call"]);
     let output = |y: Tensor| Named::from([("out.y".to_owned(), y)]);
     match Call(spec).text("group") {
         "ops" => with_derivatives(given, |all| ops::apply(call, &under(all, "in.")).map(output)),
+        "linalg" => {
+            with_derivatives(given, |all| linalg::apply(call, &under(all, "in.")).map(output))
+        }
         "layers" => {
             let mode = if Call(spec).flag("training") { Mode::Train } else { Mode::Test };
             let mut results = with_derivatives(given, |all| Ok(layers::apply(call, mode, all)?.0))?;

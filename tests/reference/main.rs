@@ -4,6 +4,7 @@ mod call;
 mod case;
 mod evaluate;
 mod layers;
+mod linalg;
 mod losses;
 mod models;
 mod ops;
@@ -14,14 +15,13 @@ mod support;
 use std::path::{Path, PathBuf};
 
 use case::Case;
-use libtest_mimic::{Arguments, Completion, Failed, Trial};
+use libtest_mimic::{Arguments, Failed, Trial};
 use luxel::Transfer;
 use support::Setting;
 use walkdir::WalkDir;
 
 fn main() {
     let chosen = std::env::var_os("LUXEL_CASES").map(PathBuf::from);
-    let may_skip = chosen.is_none();
     // Cargo runs a test in its package's folder, and the GPU bundle has its own copy.
     let own = ["tests/reference/cases", "cases"]
         .map(PathBuf::from)
@@ -33,7 +33,7 @@ fn main() {
     let trial = |path: PathBuf| {
         let name =
             path.strip_prefix(&folder).unwrap_or(&path).with_extension("").display().to_string();
-        Trial::ignorable_test(name, move || run(&path, may_skip))
+        Trial::test(name, move || run(&path))
     };
     let trials: Vec<_> = paths
         .filter(|path| path.extension().is_some_and(|e| e == "safetensors"))
@@ -43,22 +43,12 @@ fn main() {
     libtest_mimic::run(&Arguments::from_args(), trials).exit();
 }
 
-fn run(path: &Path, may_skip: bool) -> Result<Completion, Failed> {
+fn run(path: &Path) -> Result<(), Failed> {
     let case = Case::read(path)?;
     for setting in Setting::all() {
         let spec = case.spec.clone();
         let evaluate = setting.function(move |given| evaluate::evaluate(&spec, given));
-        match evaluate(&case.given(setting.dtype).to_device(&setting.device)?) {
-            Ok(results) => case.compare(&results, setting)?,
-            Err(error)
-                if may_skip
-                    && call::is_missing(&error)
-                    && ["linalg"].iter().any(|&group| case.spec["group"] == group) =>
-            {
-                return Ok(Completion::ignored_with(error.to_string()));
-            }
-            Err(error) => return Err(error.into()),
-        }
+        case.compare(&evaluate(&case.given(setting.dtype).to_device(&setting.device)?)?, setting)?;
     }
-    Ok(Completion::Completed)
+    Ok(())
 }

@@ -103,6 +103,15 @@ fn of_primitive(primitive: &Primitive, x: &[Input], size: usize, y: &[usize]) ->
         P::MatMul { transposed } if y.len() == 2 && x[0].is_batched != x[1].is_batched => {
             return shared_matrix_product([x[0], x[1]], transposed, size, y);
         }
+        // The members' right sides are further columns for one matrix.
+        P::Solve { .. } if x.iter().enumerate().all(|(i, x)| x.is_batched == (i == 1)) => {
+            let axis = y.len() - 1;
+            let columns = merge(&x[1].tensor.move_axis(0, axis), axis);
+            let mut inputs: Vec<_> = x.iter().map(|x| x.tensor).collect();
+            inputs[1] = &columns;
+            return Ok(batch_from(&apply(primitive.clone(), &inputs)?, axis, size, y));
+        }
+        P::Lu | P::Cholesky | P::Solve { .. } | P::Fft(_) => primitive.clone(),
         P::MatMul { .. } => primitive.clone(),
         P::Conv(_) | P::ConvInputGradient { .. } if !x[1].is_batched => {
             return Ok(

@@ -8,7 +8,7 @@ use std::f64::consts::FRAC_2_SQRT_PI;
 use luxel_core::internal::{Binary, Op, Operation, Primitive, Reduction, Results, Unary, apply};
 use luxel_core::{Result, Tensor, keep};
 
-use super::call;
+use super::{call, linalg};
 use crate::jvp;
 
 type Tangent = Option<Tensor>;
@@ -77,6 +77,16 @@ fn of_primitive(
         P::MatMul { .. } | P::Conv(_) | P::ConvInputGradient { .. } | P::ConvWeightGradient(_) => {
             sum(linear_in(0)?, linear_in(1)?)
         }
+
+        P::Lu => Some(linalg::lu_tangent(y, &or_zero(0))?),
+        P::Cholesky => Some(linalg::cholesky_tangent(y, &or_zero(0))?),
+        // The factors only stand for the matrix, whose own tangent says all.
+        P::Solve { system, transposed } => {
+            let moved = dx[0].as_ref().map(|da| linalg::product(da, system, transposed, y));
+            let side = difference(dx[1].clone(), moved.transpose()?);
+            side.map(|side| linalg::solve_again(x, &side, system, transposed)).transpose()?
+        }
+        P::Fft(_) => linear_in(0)?,
     })
 }
 

@@ -3,6 +3,7 @@
 pub mod batch;
 mod call;
 pub mod jvp;
+mod linalg;
 pub mod transpose;
 
 pub use call::{is_reverse_only, recomputed};

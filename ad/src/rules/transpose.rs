@@ -8,7 +8,7 @@ use luxel_core::internal::{
 };
 use luxel_core::{Error, ErrorKind, Result, Tensor, ensure, keep};
 
-use super::call;
+use super::{call, linalg};
 use crate::cotangent::Cotangent;
 
 /// Adds the cotangents of an operation's results to those of its linear inputs.
@@ -142,7 +142,11 @@ fn of_primitive(primitive: &Primitive, x: &[Tensor], input: usize, dy: &Tensor) 
         }
         (P::SumUnpool { window, .. }, _) => apply(P::SumPool(window.clone()), &[dy])?,
 
+        (&P::Solve { system, transposed }, 1) => linalg::solve_again(x, dy, system, !transposed)?,
+        (P::Fft(transform), _) => apply(P::Fft(transform.adjoint(shape)), &[dy])?,
+
         (P::Unary(_) | P::Binary(_) | P::Compare(_) | P::Reduce { .. }, _)
+        | (P::Lu | P::Cholesky | P::Solve { .. }, _)
         | (P::ArgMax { .. } | P::ArgSort { .. } | P::MaxPoolIndex(_) | P::Random { .. }, _) => {
             return Err(not_linear(primitive));
         }

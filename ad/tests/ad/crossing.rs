@@ -8,9 +8,10 @@ use std::sync::Arc;
 
 use luxel_ad::{jvp, vjp, vmap};
 use luxel_core::internal::{
-    Binary, Comparison, ConvOptions, Primitive, Reduction, Span, Unary, Window, apply,
+    Binary, Comparison, ConvOptions, Fourier, Primitive, Reduction, Span, System, Triangle, Unary,
+    Window, apply,
 };
-use luxel_core::{DType, Result, Rng, Tensor, Tree};
+use luxel_core::{DType, Result, Rng, Tensor, Tree, concat};
 
 use crate::{Function, Leaves, assert_close, difference, doubles, looped, random_like};
 
@@ -24,7 +25,7 @@ macro_rules! variants {
 variants!(PRIMITIVES: Primitive {
     Unary Binary Compare Select Cast Reduce ArgMax ArgSort CumSum Reshape Broadcast Permute Flip
     Slice Assemble Concat Gather ScatterAdd MatMul Conv ConvInputGradient ConvWeightGradient
-    MaxPoolIndex SumPool SumUnpool Random
+    MaxPoolIndex SumPool SumUnpool Lu Cholesky Solve Fft Random
 });
 variants!(UNARY: Unary {
     Neg Abs Sign Square Relu Floor Ceil Round Sqrt Exp Expm1 Log Log1p Tanh Sigmoid Erf Sin Cos
@@ -44,6 +45,8 @@ enum Input {
     /// Integers below a bound.
     Below(usize, &'static [usize]),
     Mask(&'static [usize]),
+    /// Two 3 × 3 matrices, far from singular, whose largest entries are this far right of the diagonal.
+    Matrices(usize),
 }
 
 impl Input {
@@ -53,12 +56,16 @@ impl Input {
             Self::From(low, shape) => low + 0.6 * rng.uniform(shape),
             Self::Below(bound, shape) => (bound as f64 * rng.uniform(shape)).cast(DType::I64),
             Self::Mask(shape) => rng.bernoulli(shape, 0.5),
+            Self::Matrices(shift) => {
+                let [first, last] = Tensor::eye(3, DType::F64).split(0, [shift, 3 - shift]);
+                3.0 * concat([last, first], 0) + rng.uniform([2, 3, 3])
+            }
         }
     }
 }
 
 fn table() -> Vec<(Primitive, Vec<Input>)> {
-    use Input::{Any, Below, From, Mask};
+    use Input::{Any, Below, From, Mask, Matrices};
     use {Binary::*, Comparison::*, Primitive as P, Reduction::*, Unary::*};
     const SHAPE: &[usize] = &[2, 3];
     const BOX: &[usize] = &[2, 3, 4];
@@ -107,6 +114,13 @@ fn table() -> Vec<(Primitive, Vec<Input>)> {
         (P::MaxPoolIndex(window.clone()), vec![x]),
         (P::SumPool(window.clone()), vec![x]),
         (P::SumUnpool { window, space: list(&[5, 4]) }, vec![y]),
+        (P::Lu, vec![Matrices(1)]),
+        (P::Cholesky, vec![Matrices(0)]),
+        (P::Fft(Fourier::Real), vec![Any(SHAPE)]),
+        (P::Fft(Fourier::Real), vec![Any(BOX)]),
+        (P::Fft(Fourier::RealAdjoint { len: 4 }), vec![Any(&[2, 3, 2])]),
+        (P::Fft(Fourier::RealAdjoint { len: 5 }), vec![Any(&[2, 3, 2])]),
+        (P::Fft(Fourier::Complex { is_inverse: false }), vec![Any(&[2, 3, 2])]),
         (P::Random { shape: list(SHAPE), dtype: DType::F64 }, vec![Below(1000, &[2])]),
     ];
     let everywhere = [
@@ -122,7 +136,21 @@ fn table() -> Vec<(Primitive, Vec<Input>)> {
     table
         .extend([Equal, NotEqual, Less, LessEqual].map(|op| (P::Compare(op), vec![Any(SHAPE); 2])));
     table.extend([Sum, Max, Min].map(|op| (P::Reduce { op, axes: list(&[0, 2]) }, vec![Any(BOX)])));
+    let triangles = [Triangle::Lower, Triangle::Upper, Triangle::UnitLower, Triangle::UnitUpper];
+    for system in triangles.map(System::Triangular).into_iter().chain([System::General]) {
+        let inputs = vec![Matrices(usize::from(system == System::General)), Any(BOX)];
+        table.extend(
+            [false, true].map(|transposed| (P::Solve { system, transposed }, inputs.clone())),
+        );
+    }
     table
+}
+
+/// A general solve's last input is not free: it is the factors of the first.
+fn run(primitive: &Primitive, x: &Leaves) -> Result<Leaves> {
+    let is_factored = matches!(primitive, Primitive::Solve { system: System::General, .. });
+    let factors = is_factored.then(|| apply(Primitive::Lu, &[&x[0]])).transpose()?;
+    Ok(vec![apply(primitive.clone(), &x.iter().chain(&factors).collect::<Vec<_>>())?])
 }
 
 #[test]
@@ -212,7 +240,7 @@ pub fn cross_all_pairs(name: &str, f: Function, draw: Draw) {
 #[test]
 fn every_primitive_under_every_pair_of_transforms() {
     for (primitive, inputs) in table() {
-        let f = |x: &Leaves| Ok(vec![apply(primitive.clone(), &x.iter().collect::<Vec<_>>())?]);
+        let f = |x: &Leaves| run(&primitive, x);
         cross_all_pairs(&format!("{primitive:?}"), &f, &|rng| {
             inputs.iter().map(|input| input.draw(rng)).collect()
         });
@@ -223,8 +251,7 @@ fn every_primitive_under_every_pair_of_transforms() {
 fn every_primitive_compiles_with_its_derivatives() -> Result<()> {
     for (primitive, inputs) in table() {
         println!("{primitive:?}");
-        let f =
-            move |x: &Leaves| Ok(vec![apply(primitive.clone(), &x.iter().collect::<Vec<_>>())?]);
+        let f = move |x: &Leaves| run(&primitive, x);
         let all = move |x: &Leaves| {
             let (y, dy) = jvp(&f, x, x)?;
             Ok((

@@ -96,6 +96,10 @@ impl Flows<'_> {
             | Op::Primitive(
                 Primitive::MaxPoolIndex(_) | Primitive::SumPool(_) | Primitive::SumUnpool { .. },
             ) => AxisFlow::Mixed,
+            // An error names a matrix by its place in the whole batch.
+            Op::Primitive(Primitive::Lu | Primitive::Cholesky | Primitive::Solve { .. }) => {
+                AxisFlow::Mixed
+            }
             Op::Primitive(primitive) if primitive.is_elementwise() => AxisFlow::To(at.axis),
             Op::Primitive(primitive) => {
                 let shapes: SmallVec<[_; 3]> =

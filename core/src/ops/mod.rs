@@ -5,7 +5,11 @@ mod compare;
 mod convert;
 mod create;
 mod einsum;
+#[cfg(feature = "fft")]
+mod fourier;
 mod index;
+#[cfg(feature = "linalg")]
+mod linalg;
 mod math;
 mod matmul;
 mod matrix;

@@ -6,9 +6,13 @@ use super::conv::Conv;
 use super::copy::{RowMajor, assemble, concat, copy};
 use super::elementwise::{map, map_masked};
 use super::epilogue::Epilogue;
+#[cfg(feature = "fft")]
+use super::fourier::fft;
 use super::gemm::matmul;
 use super::index::{gather, scatter_add};
 use super::lanes;
+#[cfg(feature = "linalg")]
+use super::linalg::{cholesky, lu, solve};
 use super::lines::{argsort, cumsum};
 use super::map::evaluate;
 use super::pool::Pooling;
@@ -124,6 +128,22 @@ impl Cpu {
                 float!(T => Pooling::new(window, &out.shape, shape(0)).spread::<T>(x.typed()))
             }
 
+            #[cfg(feature = "linalg")]
+            Primitive::Lu => float!(T => lu::<T>(x.typed())),
+            #[cfg(feature = "linalg")]
+            Primitive::Cholesky => float!(T => cholesky::<T>(x.typed())),
+            #[cfg(feature = "linalg")]
+            Primitive::Solve { system, transposed } => {
+                let matrix = inputs.get(2).unwrap_or(&x);
+                float!(T => solve::<T>(matrix.typed(), inputs[1].typed(), system, transposed))
+            }
+            #[cfg(not(feature = "linalg"))]
+            Primitive::Lu | Primitive::Cholesky | Primitive::Solve { .. } => absent("linalg"),
+            #[cfg(feature = "fft")]
+            Primitive::Fft(transform) => float!(T => fft::<T>(x.typed(), transform, &out.shape)),
+            #[cfg(not(feature = "fft"))]
+            Primitive::Fft(_) => absent("fft"),
+
             Primitive::Random { ref shape, dtype } => {
                 let (keys, count) = (x.typed(), shape.iter().product());
                 Ok(match dtype {
@@ -192,6 +212,12 @@ impl Cpu {
             evaluate(self, &formula.code, &inputs, &mut outputs);
         });
     }
+}
+
+#[cfg(not(all(feature = "fft", feature = "linalg")))]
+fn absent(feature: &str) -> Result<Storage> {
+    let message = format!("this program was built without Luxel's `{feature}` feature");
+    Err(crate::Error::new(crate::ErrorKind::Config, message))
 }
 
 fn pair<'a, T: Element>(inputs: &[Operand<'a>]) -> [View<'a, T>; 2] {

@@ -5,9 +5,13 @@ mod copy;
 mod elementwise;
 mod epilogue;
 mod execute;
+#[cfg(feature = "fft")]
+mod fourier;
 mod gemm;
 mod index;
 mod lanes;
+#[cfg(feature = "linalg")]
+mod linalg;
 mod lines;
 mod map;
 mod math;

@@ -127,6 +127,13 @@ impl Work {
             P::SumPool(ref window) => self.sum_pool(window, x, out),
             P::SumUnpool { ref window, .. } => self.sum_unpool(window, x, out),
 
+            P::Lu => self.lu(x, out),
+            P::Cholesky => self.cholesky(x, out),
+            P::Solve { system, transposed } => {
+                self.solve(inputs.get(2).unwrap_or(x), &inputs[1], system, transposed, out)
+            }
+            P::Fft(transform) => self.fft(x, transform, out),
+
             P::Random { ref shape, .. } => {
                 let kernel = Kernel::of(out.dtype)
                     .view("keys", &self.row_major(x)?)

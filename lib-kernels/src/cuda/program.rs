@@ -285,7 +285,7 @@ impl Graph {
             unsafe { sys::cuGraphLaunch(self.executable.0, self.work.gpu.stream.as_inner()) }
                 .during("launching a graph")?;
         }
-        self.work.check_indices()
+        self.work.judge_checks()
     }
 }
 

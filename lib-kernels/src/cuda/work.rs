@@ -90,11 +90,10 @@ pub enum Launch {
     Product(Product),
 }
 
-/// Where a kernel leaves an index that was out of range, and what to say of it.
-struct IndexCheck {
+/// Where a kernel leaves what was wrong with its data, and what to say of it.
+struct Check {
     found: View,
-    axis: usize,
-    len: usize,
+    verdict: Box<dyn Fn(i64) -> Result<()> + Send + Sync>,
 }
 
 pub struct Work {
@@ -105,7 +104,7 @@ pub struct Work {
     /// Temporaries that a later operation of this list may use again.
     spare: Vec<(usize, View)>,
     in_use: Vec<(usize, View)>,
-    checks: Vec<IndexCheck>,
+    checks: Vec<Check>,
 }
 
 impl Work {
@@ -186,9 +185,20 @@ impl Work {
 
     /// A word that starts as zero, in which a kernel keeps the largest bad index, taken as unsigned.
     pub fn index_check(&mut self, axis: usize, len: usize) -> Result<View> {
+        // On an empty axis even zero is out of range.
+        self.check(move |index| {
+            if index != 0 || len == 0 { Err(Error::index(index, axis, len)) } else { Ok(()) }
+        })
+    }
+
+    /// A word that starts as zero, and is judged once the launches have run.
+    pub fn check(
+        &mut self,
+        verdict: impl Fn(i64) -> Result<()> + Send + Sync + 'static,
+    ) -> Result<View> {
         let found = self.hold(DType::I64, &[1])?;
         self.zero(&found)?;
-        self.checks.push(IndexCheck { found: found.clone(), axis, len });
+        self.checks.push(Check { found: found.clone(), verdict: Box::new(verdict) });
         Ok(found)
     }
 
@@ -220,14 +230,14 @@ impl Work {
         })
     }
 
-    /// Issues the launches on the GPU's stream, and checks their indices.
+    /// Issues the launches on the GPU's stream, and checks their data.
     pub fn finish(self) -> Result<()> {
         self.issue(self.gpu.stream.as_inner())?;
-        self.check_indices()
+        self.judge_checks()
     }
 
-    /// Waits for the launches, if any of them takes indices, to report one that is out of range.
-    pub fn check_indices(&self) -> Result<()> {
+    /// Waits for the launches, if any of them checks its data, to report a bad index or matrix.
+    pub fn judge_checks(&self) -> Result<()> {
         if self.checks.is_empty() {
             return Ok(());
         }
@@ -240,10 +250,6 @@ impl Work {
             .collect();
         // SAFETY: each view is one `i64`.
         unsafe { self.gpu.read(&copies) }?;
-        // On an empty axis even zero is out of range.
-        match self.checks.iter().zip(found).find(|(check, index)| *index != 0 || check.len == 0) {
-            Some((IndexCheck { axis, len, .. }, index)) => Err(Error::index(index, *axis, *len)),
-            None => Ok(()),
-        }
+        self.checks.iter().zip(found).try_for_each(|(check, word)| (check.verdict)(word))
     }
 }

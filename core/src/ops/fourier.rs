@@ -1,0 +1,81 @@
+//! Fourier transforms of real signals, composed from transforms of one axis.
+
+use luxel_lib_kernels::internal::{Fourier, Primitive};
+
+use crate::error::OrPanic;
+use crate::tensor::Tensor;
+use crate::trace::apply;
+
+/// Fourier transforms, with the feature `fft`. Complex numbers are a last axis, `[re, im]`.
+impl Tensor {
+    /// The discrete Fourier transform of the last `axes` axes, as NumPy's `rfftn`: unscaled, with
+    /// exponent −2πi. Any lengths will do. The last of them, n, becomes `n / 2 + 1`.
+    ///
+    /// ```
+    /// use luxel_core::Tensor;
+    ///
+    /// let x = Tensor::from([1.0, 2.0, 3.0, 4.0]);
+    /// assert_eq!(x.rfft(1), Tensor::from([[10.0, 0.0], [-2.0, 2.0], [-2.0, 0.0]]));
+    /// assert_eq!(x.rfft(1).irfft([4]), x);
+    /// ```
+    ///
+    /// # Panics
+    ///
+    /// If `axes` is zero or more than the rank, one of those axes is empty, or the elements are
+    /// not floats.
+    #[track_caller]
+    pub fn rfft(&self, axes: usize) -> Self {
+        let (shape, rank) = (self.shape(), self.rank());
+        assert!(
+            (1..=rank).contains(&axes) && !shape[rank - axes..].contains(&0),
+            "rfft: cannot transform the last {axes} axes of shape {shape:?}"
+        );
+        self.fourier(Fourier::Real).complex_fourier(axes - 1, false)
+    }
+
+    /// The inverse of [`rfft`](Self::rfft), to signals whose last axes have this `shape`.
+    ///
+    /// The last axis is inverted last, and the imaginary parts of its zero and Nyquist frequencies
+    /// are then ignored.
+    ///
+    /// # Panics
+    ///
+    /// If `self` does not have the shape that `rfft` gives such signals, or is not of floats.
+    #[track_caller]
+    pub fn irfft(&self, shape: impl AsRef<[usize]>) -> Self {
+        let (shape, spec) = (shape.as_ref(), self.spec());
+        let Some((&len, others)) = shape.split_last().filter(|_| !shape.contains(&0)) else {
+            panic!("irfft: a signal needs at least one axis and one sample, got shape {shape:?}");
+        };
+        let ending = [others, &[len / 2 + 1, 2]].concat();
+        assert!(
+            spec.shape.ends_with(&ending) && spec.dtype.is_float(),
+            "irfft: signals of shape {shape:?} need floats whose shape ends in {ending:?}, got {spec}"
+        );
+        // Most frequencies stand for their mirror images too.
+        let samples = shape.iter().product::<usize>() as f64;
+        let weight = |k: usize| if k == 0 || 2 * k == len { 1.0 } else { 2.0 } / samples;
+        let weights: Vec<_> = (0..=len / 2).flat_map(|k| [weight(k); 2]).collect();
+        let weights =
+            Self::from(weights).reshape([len / 2 + 1, 2]).cast(spec.dtype).on(spec.device);
+        (self.complex_fourier(others.len(), true) * weights).fourier(Fourier::RealAdjoint { len })
+    }
+
+    #[track_caller]
+    fn fourier(&self, transform: Fourier) -> Self {
+        apply(Primitive::Fft(transform), &[self]).or_panic()
+    }
+
+    /// Transforms so many of the axes in front of a half spectrum's own.
+    #[track_caller]
+    fn complex_fourier(&self, axes: usize, is_inverse: bool) -> Self {
+        let (last, mut z) = (self.rank() - 2, self.clone());
+        for axis in last - axes..last {
+            z = z
+                .swap_axes(axis, last)
+                .fourier(Fourier::Complex { is_inverse })
+                .swap_axes(axis, last);
+        }
+        z
+    }
+}

@@ -1,0 +1,83 @@
+//! Substitution in a triangular matrix, or in both factors of a general one.
+
+use faer::linalg::triangular_solve as library;
+use faer::{MatMut, MatRef, Par};
+
+use super::{MAX_SMALL, Number, check_pivot, for_each_matrix, subtract};
+use crate::buffer::Buffer;
+use crate::cpu::copy::RowMajor;
+use crate::error::Result;
+use crate::linalg::{Defect, System, Triangle};
+use crate::storage::View;
+
+/// `a` is the triangular matrix, or the factors of the general one.
+pub fn solve<T: Number>(
+    a: View<T>,
+    b: View<T>,
+    system: System,
+    transposed: bool,
+) -> Result<Buffer<T>> {
+    let (batch, sides) = b.shape().split_at(b.shape().len() - 2);
+    let (n, columns, rows) = (sides[0], sides[1], a.shape()[batch.len()]);
+    let (a, b) = (RowMajor::new(a)?, RowMajor::new(b)?);
+    for_each_matrix(batch, n, n * columns, |at, x| {
+        let (a, order) = a[at * rows * n..][..rows * n].split_at(n * n);
+        let b = &b[at * x.len()..][..x.len()];
+        let substitute = |triangle, x: &mut [T]| substitute(a, n, triangle, transposed, x);
+        let places = order.iter().map(|&row| row.to_f64() as usize * columns);
+        match system {
+            System::Triangular(triangle) => {
+                if !triangle.is_unit() {
+                    let mut diagonal = a.iter().step_by(n + 1);
+                    diagonal.try_for_each(|x| check_pivot(x.abs(), T::ZERO, Defect::Singular))?;
+                }
+                x.copy_from_slice(b);
+                substitute(triangle, x);
+            }
+            System::General if transposed => {
+                let mut permuted = smallvec::SmallVec::<[T; 2 * MAX_SMALL]>::from_slice(b);
+                substitute(Triangle::Upper, &mut permuted);
+                substitute(Triangle::UnitLower, &mut permuted);
+                for (row, place) in permuted.chunks_exact(columns).zip(places) {
+                    x[place..][..columns].copy_from_slice(row);
+                }
+            }
+            System::General => {
+                for (row, place) in x.chunks_exact_mut(columns).zip(places) {
+                    row.copy_from_slice(&b[place..][..columns]);
+                }
+                substitute(Triangle::UnitLower, x);
+                substitute(Triangle::Upper, x);
+            }
+        }
+        Ok(())
+    })
+}
+
+/// Replaces the right sides `x` with the solutions.
+fn substitute<T: Number>(a: &[T], n: usize, triangle: Triangle, transposed: bool, x: &mut [T]) {
+    let (columns, is_upper) = (x.len() / n, triangle.is_upper() != transposed);
+    if n > MAX_SMALL {
+        let a = MatRef::from_row_major_slice(a, n, n);
+        let a = if transposed { a.transpose() } else { a };
+        let x = MatMut::from_row_major_slice_mut(x, n, columns);
+        return match (is_upper, triangle.is_unit()) {
+            (false, false) => library::solve_lower_triangular_in_place(a, x, Par::Seq),
+            (false, true) => library::solve_unit_lower_triangular_in_place(a, x, Par::Seq),
+            (true, false) => library::solve_upper_triangular_in_place(a, x, Par::Seq),
+            (true, true) => library::solve_unit_upper_triangular_in_place(a, x, Par::Seq),
+        };
+    }
+    let entry = |i: usize, j: usize| if transposed { a[j * n + i] } else { a[i * n + j] };
+    for i in (0..n).map(|step| if is_upper { n - 1 - step } else { step }) {
+        let (above, rest) = x.split_at_mut(i * columns);
+        let (row, below) = rest.split_at_mut(columns);
+        let (solved, first) = if is_upper { (below, i + 1) } else { (above, 0) };
+        for (j, other) in (first..).zip(solved.chunks_exact(columns)) {
+            subtract(row, entry(i, j), other);
+        }
+        if !triangle.is_unit() {
+            row.iter_mut().for_each(|x| *x = *x / entry(i, i));
+        }
+    }
+}
