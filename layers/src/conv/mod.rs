@@ -2,11 +2,15 @@
 
 mod forward;
 mod resize;
+#[cfg(feature = "fft")]
+mod spectral;
 mod transpose;
 
 pub use forward::Conv;
 use luxel_core::{Result, Tensor, ensure};
 pub use resize::{Interpolation, PixelShuffle, Upsample};
+#[cfg(feature = "fft")]
+pub use spectral::SpectralConv;
 pub use transpose::ConvTranspose;
 
 use crate::Window;

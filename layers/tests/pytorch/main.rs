@@ -92,6 +92,12 @@ fn normalised_weights() {
 }
 
 #[test]
+fn spectral_convolutions() {
+    check_layer("spectral_conv_1d", &[2, 2, 9], SpectralConv::new(2, 3, [3]));
+    check_layer("spectral_conv_2d", IMAGE, SpectralConv::new(2, 3, [2, 2]));
+}
+
+#[test]
 fn padding_modes() {
     let conv = |mode| Conv::new(2, 3, [3, 2]).stride([1, 2]).padding([2, 1]).pad_mode(mode);
     check_layer("conv_circular", IMAGE, conv(PadMode::Circular));

@@ -76,6 +76,19 @@ def spectral(is_training):
     return filled(nn.utils.spectral_norm(nn.Conv2d(2, 3, 2))).train(is_training)(image)
 
 
+def spectral_1d(x, modes):
+    weight = torch.view_as_complex(wave("weight", 3, 2, modes, 2))
+    return torch.fft.irfft(torch.einsum("bik,oik->bok", torch.fft.rfft(x)[..., :modes], weight), x.shape[-1])
+
+
+def spectral_2d(x, rows, columns):
+    weight, z = torch.view_as_complex(wave("weight", 3, 2, 2 * rows - 1, columns, 2)), torch.fft.rfft2(x)
+    y = z.new_zeros(len(x), 3, *z.shape[2:])
+    for k in range(1 - rows, rows):
+        y[:, :, k, :columns] = torch.einsum("bik,oik->bok", z[:, :, k, :columns], weight[:, :, k])
+    return torch.fft.irfft2(y, x.shape[2:])
+
+
 sequence, image = wave("x", 2, 3, 4), wave("x", 2, 2, 5, 4)
 window = {"kernel_size": (2, 3), "dilation": (2, 1), "padding": (1, 1), "stride": (1, 2)}
 forwards = unrolled(filled(nn.GRUCell(4, 2), "forward."), sequence)
@@ -100,6 +113,8 @@ cases = {
     "weight_norm": filled(nn.utils.weight_norm(nn.Conv2d(2, 3, 2)))(image),
     "spectral_train": spectral(True),
     "spectral_test": spectral(False),
+    "spectral_conv_1d": spectral_1d(wave("x", 2, 2, 9), 3),
+    "spectral_conv_2d": spectral_2d(image, 2, 2),
     "conv_circular": padded("circular"),
     "conv_reflect": padded("reflect"),
     "conv_replicate": padded("replicate"),
