@@ -50,6 +50,8 @@ mod manual {
     mod distributed {}
     #[doc = include_str!("../docs/files.md")]
     mod files {}
+    #[doc = include_str!("../docs/linear-algebra.md")]
+    mod linear_algebra {}
     #[doc = include_str!("../docs/second-order.md")]
     mod second_order {}
     #[doc = include_str!("../docs/training.md")]
