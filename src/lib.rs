@@ -15,6 +15,7 @@ pub use luxel_device_utils::*;
 pub use luxel_io as io;
 pub use luxel_layers::*;
 pub use luxel_macros::{FacadeLayer as Layer, FacadeTree as Tree};
+pub use luxel_ode::*;
 pub use luxel_training::*;
 pub use luxel_weight_init::*;
 
@@ -25,6 +26,7 @@ pub mod prelude {
     pub use luxel_device_utils::*;
     pub use luxel_layers::Activation::*;
     pub use luxel_layers::*;
+    pub use luxel_ode::*;
     pub use luxel_training::*;
     pub use luxel_weight_init::*;
 

@@ -1,0 +1,37 @@
+//! Solvers for ordinary differential equations, differentiable in the initial state and the parameters.
+//!
+//! ```
+//! use luxel_ad::grad;
+//! use luxel_core::Tensor;
+//! use luxel_ode::{Ode, Solver, Tsit5};
+//!
+//! // y' = −ky, so y(2) = e^(−2k) and its slope in k is −2 e^(−2k).
+//! let decay = Ode::new(Solver::adaptive(Tsit5), |_t, y: &Tensor, k: &Tensor| Ok(-k * y));
+//! let slope = grad(|k| decay.solve_final(&Tensor::from(1.0), k, [0.0, 2.0]), &Tensor::from(0.5))?;
+//! assert!((slope.item()? + 2.0 / 1_f64.exp()).abs() < 1e-5);
+//! # Ok::<(), luxel_core::Error>(())
+//! ```
+
+#![forbid(unsafe_code)]
+
+mod adjoint;
+mod checkpoints;
+mod control;
+mod integrator;
+mod layer;
+mod methods;
+mod ode;
+mod solver;
+mod states;
+mod stepper;
+mod trajectory;
+mod walk;
+
+pub use layer::NeuralOde;
+#[cfg(feature = "linalg")]
+pub use methods::Rodas4;
+pub use methods::{DormandPrince, Euler, Rk4, Tsit5, Verlet};
+pub use ode::Ode;
+pub use solver::Solver;
+pub use stepper::{OdeStep, StepStart, Stepper};
+pub use trajectory::Trajectory;

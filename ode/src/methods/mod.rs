@@ -1,0 +1,12 @@
+//! The built-in methods.
+
+mod explicit;
+#[cfg(feature = "linalg")]
+mod rosenbrock;
+mod symplectic;
+mod tableaus;
+
+pub use explicit::{DormandPrince, Euler, Rk4, Tsit5};
+#[cfg(feature = "linalg")]
+pub use rosenbrock::Rodas4;
+pub use symplectic::Verlet;

@@ -1,0 +1,156 @@
+//! How an equation is solved.
+
+use std::fmt;
+use std::sync::Arc;
+
+use luxel_core::{DType, Result, ensure};
+
+use crate::Stepper;
+
+/// A method, its steps or tolerances, and the way in which gradients are taken.
+///
+/// By default gradients are those of the steps that were taken, in any mode and to any order, and
+/// reverse mode keeps the state of each step.
+#[derive(Clone)]
+pub struct Solver {
+    pub(crate) stepper: Arc<dyn Stepper>,
+    pub(crate) is_adaptive: bool,
+    pub(crate) max_step_size: f64,
+    tolerances: Option<[f64; 2]>,
+    pub(crate) max_steps: usize,
+    pub(crate) unroll_limit: usize,
+    pub(crate) gradients: Gradients,
+    pub(crate) is_eager: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Gradients {
+    Steps,
+    Checkpoints(usize),
+    Adjoint,
+}
+
+impl Solver {
+    /// Steps as long as the [tolerances](Self::tolerances) allow. The state at the chosen times is
+    /// interpolated, so asking for more of them changes no step.
+    pub fn adaptive(stepper: impl Stepper) -> Self {
+        Self {
+            stepper: Arc::new(stepper),
+            is_adaptive: true,
+            max_step_size: f64::INFINITY,
+            tolerances: None,
+            max_steps: 100_000,
+            unroll_limit: 500,
+            gradients: Gradients::Steps,
+            is_eager: false,
+        }
+    }
+
+    /// From each chosen time to the next in equal steps, the fewest that are no longer than `size`.
+    pub fn fixed(stepper: impl Stepper, size: f64) -> Self {
+        Self { is_adaptive: false, max_step_size: size, ..Self::adaptive(stepper) }
+    }
+
+    /// A step is accepted if its errors, each divided by `absolute + relative · |y|`, have a root mean
+    /// square of at most 1. The defaults are 10⁻⁶ and 10⁻⁹ in `f64`, and 10⁻⁴ and 10⁻⁶ in `f32`.
+    #[must_use]
+    pub fn tolerances(self, relative: f64, absolute: f64) -> Self {
+        Self { tolerances: Some([relative, absolute]), ..self }
+    }
+
+    /// Limits the size of a step, so that a brief pulse is not stepped over.
+    #[must_use]
+    pub fn max_step_size(self, size: f64) -> Self {
+        Self { max_step_size: size, ..self }
+    }
+
+    /// Limits the steps of one solve, rejected ones included. The default is 100,000.
+    #[must_use]
+    pub fn max_steps(self, steps: usize) -> Self {
+        Self { max_steps: steps, ..self }
+    }
+
+    /// Inside a compiled function, up to so many fixed steps become part of its plan. The default is
+    /// 500. Longer solves run as a loop, which compiles sooner and runs slower.
+    #[must_use]
+    pub fn unroll_limit(self, steps: usize) -> Self {
+        Self { unroll_limit: steps, ..self }
+    }
+
+    /// Reverse mode keeps one state in so many steps, and computes the others again. The derivatives
+    /// are the same. The square root of the number of steps takes the least memory.
+    #[must_use]
+    pub fn checkpoint_every(self, steps: usize) -> Self {
+        Self { gradients: Gradients::Checkpoints(steps), ..self }
+    }
+
+    /// Takes gradients by solving the continuous adjoint equation backwards, with the state beside it,
+    /// so that memory does not grow with the number of steps.
+    ///
+    /// They are then right only to the solver's accuracy, and there is no forward mode. A strongly
+    /// damped or stiff system is unstable backwards: give it checkpoints instead.
+    #[must_use]
+    pub fn adjoint(self) -> Self {
+        Self { gradients: Gradients::Adjoint, ..self }
+    }
+
+    /// Runs one operation at a time instead of compiling a step, so that the vector field may branch on values.
+    #[must_use]
+    pub fn eager(self) -> Self {
+        Self { is_eager: true, ..self }
+    }
+
+    pub(crate) fn tolerances_for(&self, dtype: DType) -> [f64; 2] {
+        self.tolerances.unwrap_or(if dtype == DType::F32 { [1e-4, 1e-6] } else { [1e-6, 1e-9] })
+    }
+
+    pub(crate) fn check(&self) -> Result<()> {
+        ensure!(
+            self.max_step_size > 0.0,
+            Config,
+            "the step size must be positive, got {}; the times give the direction",
+            self.max_step_size
+        );
+        let [relative, absolute] = self.tolerances_for(DType::F64);
+        let are_valid = relative >= 0.0 && absolute > 0.0 && (relative + absolute).is_finite();
+        ensure!(
+            are_valid,
+            Config,
+            "the relative tolerance must be 0 or more and the absolute one positive, both finite, got {relative} and {absolute}"
+        );
+        ensure!(
+            self.is_adaptive || self.tolerances.is_none(),
+            Config,
+            "fixed steps have no tolerances; use Solver::adaptive"
+        );
+        let can_adapt = self.stepper.error_order().is_some_and(|order| order > 0);
+        ensure!(
+            can_adapt || !self.is_adaptive,
+            Config,
+            "the method does not estimate its error; use Solver::fixed, or Tsit5"
+        );
+        ensure!(
+            self.gradients != Gradients::Checkpoints(0),
+            Config,
+            "the steps between checkpoints must be at least 1"
+        );
+        let is_unsuited = self.gradients == Gradients::Adjoint && self.stepper.is_partitioned();
+        ensure!(
+            !is_unsuited,
+            Config,
+            "a partitioned method cannot solve the adjoint equation; use checkpoint_every"
+        );
+        Ok(())
+    }
+}
+
+impl fmt::Debug for Solver {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Solver")
+            .field("is_adaptive", &self.is_adaptive)
+            .field("max_step_size", &self.max_step_size)
+            .field("tolerances", &self.tolerances)
+            .field("gradients", &self.gradients)
+            .finish_non_exhaustive()
+    }
+}

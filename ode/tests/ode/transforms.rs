@@ -1,0 +1,118 @@
+use luxel_ad::{check_derivatives, grad, hessian, jvp, vmap};
+use luxel_compile::compile;
+use luxel_core::{Result, Tensor, Tree};
+use luxel_ode::*;
+
+use crate::assert_close;
+
+const TIMES: [f64; 4] = [0.0, 0.3, 0.35, 1.0];
+
+/// The sum over the times of y, where y' = −k y² from x = [y(0), k]. It is Σ y(0) / (1 + k y(0) t).
+fn total(solver: Solver) -> impl Fn(&Tensor) -> Result<Tensor> + Clone + Send + Sync + 'static {
+    let ode = Ode::new(solver, |_, y: &Tensor, (k, _): &(Tensor, Tensor)| Ok(-k * y.square()));
+    move |x| Ok(ode.solve(&x.at(0, 0), &(x.at(0, 1), Tensor::from(7_i64)), &TIMES)?.sum(..))
+}
+
+fn exact(x: &Tensor) -> Result<Tensor> {
+    Ok((x.at(0, 0) / (1.0 + x.prod(0) * Tensor::from(TIMES))).sum(..))
+}
+
+fn through_steps() -> [Solver; 7] {
+    let (adaptive, fixed) =
+        (Solver::adaptive(Tsit5).tolerances(1e-9, 1e-9), Solver::fixed(Tsit5, 0.05));
+    let stiff = Solver::adaptive(Rodas4).tolerances(1e-8, 1e-8);
+    [
+        adaptive.clone(),
+        adaptive.clone().eager(),
+        adaptive.checkpoint_every(3),
+        fixed.clone(),
+        fixed.clone().unroll_limit(0),
+        fixed.checkpoint_every(4),
+        stiff,
+    ]
+}
+
+#[test]
+fn every_solver_nests_under_every_transform_compiled_or_not() -> Result<()> {
+    let (x, v) = (Tensor::from([1.5, 0.8]), Tensor::from([0.3, -1.0]));
+    let batch = Tensor::from([[1.5, 0.8], [0.2, 2.0]]);
+    for solver in through_steps() {
+        let all = |f: &dyn Fn(&Tensor) -> Result<Tensor>,
+                   (x, v, batch): &(Tensor, Tensor, Tensor)| {
+            let slope = |x: &Tensor| Ok(jvp(f, x, v)?.1);
+            let summed = |batch: &Tensor| Ok(vmap(f, batch)?.sum(..));
+            let third = grad(|x| Ok(jvp(|x| grad(f, x), x, v)?.1.sum(..)), x)?;
+            Ok(vec![
+                f(x)?,
+                grad(f, x)?,
+                grad(slope, x)?,
+                hessian(f, x)?,
+                third,
+                vmap(|x| grad(f, x), batch)?,
+                grad(summed, batch)?,
+            ])
+        };
+        let (f, arguments) = (total(solver), (x.clone(), v.clone(), batch.clone()));
+        let (expected, eager) = (all(&exact, &arguments)?, all(&f, &arguments)?);
+        for got in [eager, compile(move |arguments| all(&f, arguments)).call(&arguments)?] {
+            got.iter().zip(&expected).for_each(|(got, expected)| assert_close(got, expected, 1e-5));
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn gradients_are_those_of_the_steps_taken() -> Result<()> {
+    let x = Tensor::from([1.5, 0.8]);
+    check_derivatives(total(Solver::fixed(Rk4, 0.5)), &x, 2)?;
+    let coarse = Solver::adaptive(DormandPrince).tolerances(1e-2, 1e-2);
+    let expected = hessian(total(coarse.clone()), &x)?;
+    for run in [1, 2, 1000] {
+        assert_close(&hessian(total(coarse.clone().checkpoint_every(run)), &x)?, &expected, 1e-13);
+    }
+    Ok(())
+}
+
+#[test]
+fn the_adjoint_gives_reverse_mode_to_any_order_compiled_or_not() -> Result<()> {
+    let x = Tensor::from([1.5, 0.8]);
+    let all = |f: &dyn Fn(&Tensor) -> Result<Tensor>, x: &Tensor| {
+        Ok((grad(f, x)?, grad(|x| Ok(grad(f, x)?.prod(0)), x)?))
+    };
+    for solver in [Solver::adaptive(Tsit5).tolerances(1e-9, 1e-9), Solver::fixed(Rk4, 0.01)] {
+        let f = total(solver.adjoint());
+        assert!(jvp(&f, &x, &x).unwrap_err().to_string().contains("no forward mode"));
+        assert_close(&all(&f, &x)?, &all(&exact, &x)?, 1e-6);
+        assert_close(&compile(move |x| all(&f, x)).call(&x)?, &all(&exact, &x)?, 1e-6);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_state_is_any_tree_and_a_step_is_traced_once() -> Result<()> {
+    use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+    static CALLS: AtomicUsize = AtomicUsize::new(0);
+
+    #[derive(Clone, Tree)]
+    struct Mixed {
+        scalar: Tensor,
+        rest: Vec<Tensor>,
+    }
+    let ode = Ode::new(Solver::adaptive(Tsit5).max_step_size(0.01), |_, y: &Mixed, k: &Tensor| {
+        CALLS.fetch_add(1, Relaxed);
+        Ok(y.map_leaves(|y| k * y))
+    });
+    let y = Mixed {
+        scalar: 2.0.into(),
+        rest: vec![Tensor::from([[1.0, 3.0]]), Tensor::from([0.0; 0])],
+    };
+    let slope =
+        grad(|k| Ok(ode.solve_final(&y, k, [0.0, 1.0])?.to_flat()?.sum(..)), &Tensor::from(1.0))?;
+    assert_close(&slope, &Tensor::from(6.0 * 1_f64.exp()), 1e-10);
+    assert_eq!(
+        CALLS.load(Relaxed),
+        2 + 6,
+        "two calls choose the first step, and six trace all steps"
+    );
+    Ok(())
+}
