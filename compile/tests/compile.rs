@@ -434,3 +434,21 @@ fn less_usual_losses_stay_small_too() {
         );
     }
 }
+
+#[test]
+fn evenly_spread_points_follow_a_traced_key() -> Result<()> {
+    let draw = |rng: &Rng| {
+        let mut rng = rng.clone();
+        Ok(([rng.latin_hypercube(500, 3), rng.halton(500, 3)], rng))
+    };
+    let compiled = compile(draw);
+    let (first, rng) = compiled.call(&doubles())?;
+    let (second, _) = compiled.call(&rng)?;
+    assert_close(&first, &draw(&doubles())?.0);
+    assert_close(&second, &draw(&rng)?.0);
+    assert_ne!(first, second);
+    assert_eq!(compiled.plan(&rng)?.traces(), 1);
+    let both = vmap(draw, &Tree::stack_trees(&[doubles(), rng])?)?.0;
+    assert_close(&both, &Tree::stack_trees(&[first, second])?);
+    Ok(())
+}

@@ -177,6 +177,8 @@ fn random_draws_have_the_cpus_bits() -> Result<()> {
             rng.split().key(),
             rng.permutation(50),
             rng.bernoulli([9], 0.3),
+            rng.latin_hypercube(20, 3),
+            rng.halton(20, 3),
             rng,
         ))
     };

@@ -1,5 +1,7 @@
 //! Random numbers.
 
+mod spread;
+
 use std::f64::consts::TAU;
 
 use luxel_lib_kernels::DType;
