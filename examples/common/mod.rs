@@ -3,6 +3,7 @@
 // No example uses all of it.
 #![allow(dead_code)]
 
+pub mod cole_hopf;
 mod plot;
 
 use std::path::PathBuf;
