@@ -1,14 +1,16 @@
 //! What the readers of compressed files share.
 
-use std::io;
+use std::io::{self, Read};
 
+use flate2::read::MultiGzDecoder;
 use luxel_core::{Error, Result, ensure};
 
 use crate::file::format_error;
 
-/// The most bytes that a compressed file may unpack to, 1 GiB, unless
-/// [`npz::ReadOptions`](crate::npz::ReadOptions) or [`idx::ReadOptions`](crate::idx::ReadOptions)
-/// sets another limit.
+pub const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
+
+/// The most bytes that a compressed file may unpack to, 1 GiB, unless the `ReadOptions` of
+/// [`npz`](crate::npz), [`idx`](crate::idx) or [`csv`](crate::csv) set another limit.
 pub const DECOMPRESSION_LIMIT: u64 = 1 << 30;
 
 #[derive(Clone, Copy, Debug)]
@@ -30,6 +32,20 @@ impl Limit {
              raise the limit if you trust the file"
         );
         Ok(())
+    }
+
+    /// Gzip declares no size that can be trusted, so unpacking stops just past the limit.
+    pub fn gunzip(self, packed: &[u8]) -> Result<Vec<u8>> {
+        let (limit, mut bytes) = (self.0, Vec::new());
+        let mut reader = MultiGzDecoder::new(packed).take(limit.saturating_add(1));
+        reader.read_to_end(&mut bytes).map_err(unpacking_error)?;
+        ensure!(
+            bytes.len() as u64 <= limit,
+            Memory,
+            "the file unpacks to more than the decompression limit of {limit} bytes; \
+             raise the limit if you trust the file"
+        );
+        Ok(bytes)
     }
 }
 

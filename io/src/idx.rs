@@ -15,11 +15,9 @@ use luxel_core::{DType, Result, Tensor, ensure};
 
 #[cfg(doc)]
 use crate::DECOMPRESSION_LIMIT;
-use crate::compression::{Limit, unpacking_error};
+use crate::compression::{GZIP_MAGIC, Limit, unpacking_error};
 use crate::encoding::{ByteOrder, Encoding, byte_len};
 use crate::file::{format_error, naming};
-
-const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 
 /// Reads a file. Bytes become `u8`, signed integers `i64`, and floats keep their precision.
 ///

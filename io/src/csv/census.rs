@@ -5,7 +5,6 @@ use std::collections::HashSet;
 
 use luxel_core::Result;
 
-use super::delimiter::UNUSED;
 use super::number::{infinity, plain};
 use super::options::ColumnType;
 use super::{at, cell_error, quoted};
@@ -24,6 +23,9 @@ pub struct Census<'a> {
     text: Example<'a>,
     number: Example<'a>,
     leading_zero: Example<'a>,
+    /// `NA` or the like.
+    marker: Example<'a>,
+    quoted_marker: Example<'a>,
     /// A number only if the decimal mark is a point.
     needs_point: Example<'a>,
     needs_comma: Example<'a>,
@@ -57,6 +59,37 @@ impl<'a> Census<'a> {
         self.numbers += 1;
     }
 
+    /// Counts `NA` or the like.
+    pub fn add_marker(&mut self, row: usize, cell: Cow<'a, str>, is_quoted: bool) {
+        if is_quoted {
+            self.quoted_marker.get_or_insert_with(|| (row, cell.clone()));
+        }
+        self.marker.get_or_insert((row, cell));
+    }
+
+    pub fn is_numeric(&self) -> bool {
+        self.numbers >= self.texts.len().max(1)
+    }
+
+    /// For a column of categories, a note on a marker that may have been misread.
+    pub fn doubtful_marker(&self, name: &str, is_kept: bool) -> Option<String> {
+        if is_kept {
+            let (row, cell) = self.marker.as_ref()?;
+            let remark = " was read as a category; set the missing values if it marks a gap";
+            return Some(at(*row, name, quoted(cell) + remark));
+        }
+        // Beside ZA and US, NA is Namibia.
+        let is_code =
+            |text: &Cow<str>| text.len() == 2 && text.bytes().all(|c| c.is_ascii_uppercase());
+        let among_codes = self
+            .marker
+            .as_ref()
+            .filter(|(_, cell)| is_code(cell) && self.texts.iter().any(is_code));
+        let (row, cell) = self.quoted_marker.as_ref().or(among_codes)?;
+        let remark = " was read as missing; if it is a name, read the column as categories";
+        Some(at(*row, name, quoted(cell) + remark))
+    }
+
     /// Different words are counted, so that a stray one never wins, however often it comes.
     pub fn column_type(&self, name: &str, notes: &mut Vec<String>) -> Result<ColumnType> {
         let mut note = |example: &Example, remark: &str| {
@@ -82,10 +115,11 @@ impl<'a> Census<'a> {
     }
 }
 
-/// One mark for all the columns of numbers.
+/// One mark for all the columns of numbers. `may_be_two` is for a file with no delimiter in sight.
 pub fn decimal_mark(
     columns: &[(&str, &Census)],
     delimiter: char,
+    may_be_two: bool,
     notes: &mut Vec<String>,
 ) -> Result<char> {
     let first = |pick: for<'c, 'a> fn(&'c Census<'a>) -> &'c Example<'a>| {
@@ -104,7 +138,6 @@ pub fn decimal_mark(
         }
         (None, Some(comma)) => {
             note(first(|census| &census.doubtful_point), THOUSANDS);
-            let may_be_two = columns.len() == 1 && delimiter == UNUSED;
             note(may_be_two.then_some(comma), " was read as one number, with a decimal comma");
             Ok(',')
         }

@@ -37,12 +37,26 @@ pub fn detect(text: &str) -> char {
         let clean = rows.iter().filter(|row| row.cells.len() == width).filter(is_split).count();
         Some(((clean, agreeing), delimiter))
     };
-    match CANDIDATES.into_iter().filter_map(score).max_by_key(|&(score, _)| score) {
+    // Bars also join lists inside cells, so they count only if they split every row alike.
+    let barred = sample('|');
+    let bar = usual_width(&barred).filter(|&(_, agreeing)| agreeing == barred.len()).map(|_| '|');
+    match bar.into_iter().chain(CANDIDATES).filter_map(score).max_by_key(|&(score, _)| score) {
         Some((_, ',')) if is_one_named_column(&sample(UNUSED)) => UNUSED,
         Some((_, delimiter)) => delimiter,
         None if is_spaced_numbers(&sample(' ')) => ' ',
         None => UNUSED,
     }
+}
+
+/// A character that may be the delimiter of what was read as one column of text.
+pub fn overlooked(text: &str) -> Option<char> {
+    ['|', ':', '~', '^', ' '].into_iter().find(|&delimiter| {
+        let (rows, _) = Rows::new(text, delimiter).sample();
+        usual_width(&rows).is_some_and(|(width, agreeing)| {
+            // Times and full names split evenly too, but the name above them does not.
+            2 * agreeing > rows.len() && (delimiter == '|' || rows[0].cells.len() == width)
+        })
+    })
 }
 
 /// Whether there is nothing but delimiters and white space, as in an empty sheet.

@@ -23,10 +23,17 @@ pub struct Top<'a> {
 /// `sample` is not empty, nor is any of its rows.
 pub fn detect<'a>(sample: &[Row<'a>], options: &ReadOptions) -> Result<Top<'a>> {
     let is_text = |cell: &str| !options.is_missing(cell) && !is_number(cell);
-    let width = usual_width(sample).map_or(1, |(width, _)| width);
-    // A comment can be the header only if it has a name for each column.
-    let is_prose = |row: &&Row| row.is_comment() && row.cells.len() != width;
-    let rows = &sample[sample.iter().take_while(is_prose).count().min(sample.len() - 1)..];
+    let (comments, rows) = split_comments(sample);
+    let width = width_of(rows);
+    // A comment is the header only if it has a name for each column and the next row has none.
+    if let Some(last) = comments.last() {
+        let names = uncommented(last, sample).unwrap_or_else(|| last.clone());
+        let is_counter = last.cells[0] == "#" && last.cells.len() == width && width > 1;
+        let fits = names.cells.len() == width && names.cells.iter().any(|cell| is_text(cell));
+        if fits && (is_counter || has_number(&rows[0])) {
+            return Ok(Top { row: last.clone(), is_header: true });
+        }
+    }
     let usual = rows.iter().filter(|row| row.cells.len() == width);
     let extent = usual.map(Row::extent).max().unwrap_or(1);
     let top = |index: usize, is_header| Ok(Top { row: rows[index].clone(), is_header });
@@ -56,6 +63,30 @@ pub fn detect<'a>(sample: &[Row<'a>], options: &ReadOptions) -> Result<Top<'a>> 
         }
         Some(above) => Err(title_or_header(above, extent)),
     }
+}
+
+/// The comments at the top, and the rest, which is never empty.
+fn split_comments<'s, 'a>(sample: &'s [Row<'a>]) -> (&'s [Row<'a>], &'s [Row<'a>]) {
+    sample.split_at(sample.iter().take_while(|row| row.is_comment()).count().min(sample.len() - 1))
+}
+
+fn width_of(rows: &[Row]) -> usize {
+    usual_width(rows).map_or(1, |(width, _)| width)
+}
+
+/// A header without the `# ` that `numpy.savetxt` puts before it, if it has one.
+pub fn uncommented<'a>(header: &Row<'a>, sample: &[Row]) -> Option<Row<'a>> {
+    let mut row = header.is_comment().then(|| header.clone())?;
+    if let Some(name) = header.cells[0].strip_prefix("# ") {
+        row.cells[0] = name.trim_start().to_owned().into();
+    } else if row.cells.len() == width_of(split_comments(sample).1) + 1 {
+        // Between spaces, the mark is a cell of its own.
+        row.cells.remove(0);
+        row.quoted.remove(0);
+    } else {
+        return None;
+    }
+    Some(row)
 }
 
 fn has_number(row: &Row) -> bool {

@@ -40,14 +40,15 @@ use crate::file::format_error;
 pub use options::{ColumnType, ReadOptions};
 pub use table::{Column, Table};
 
-/// Reads a file.
+/// Reads a file, plain or compressed with gzip.
 ///
 /// # Errors
 ///
 /// If the file cannot be read, is empty or not text, or has an unclosed quote or a row of another
 /// length. If it is ambiguous: text among numbers, a `1,234` whose meaning no other cell settles,
 /// an integer that `f64` would round, or a first row that could be names or data. The message
-/// begins with the file's path.
+/// begins with the file's path. If it unpacks to more than
+/// [`DECOMPRESSION_LIMIT`](crate::DECOMPRESSION_LIMIT).
 pub fn read(path: impl AsRef<Path>) -> Result<Table> {
     ReadOptions::new().read(path)
 }

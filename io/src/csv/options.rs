@@ -8,6 +8,7 @@ use std::path::Path;
 use luxel_core::{Result, ensure};
 
 use super::{Table, parse, text};
+use crate::compression::{GZIP_MAGIC, Limit};
 use crate::file::naming;
 
 const MISSING: [&str; 8] = ["NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null"];
@@ -49,6 +50,7 @@ pub struct ReadOptions {
     pub(super) types: BTreeMap<String, ColumnType>,
     encoding: Option<String>,
     missing: Option<Vec<String>>,
+    limit: Limit,
 }
 
 impl ReadOptions {
@@ -88,7 +90,8 @@ impl ReadOptions {
         Self { encoding: Some(label.into()), ..self }
     }
 
-    /// Sets a column's type. As a `Number`, it also has its long integers rounded to `f64`.
+    /// Sets a column's type. As a `Number`, it also has its long integers rounded to `f64`. As a
+    /// `Category`, it keeps `NA` and the like as names, unless [`missing`](Self::missing) is set.
     #[must_use]
     pub fn column_type(mut self, name: impl Into<String>, kind: ColumnType) -> Self {
         self.types.insert(name.into(), kind);
@@ -100,6 +103,12 @@ impl ReadOptions {
     #[must_use]
     pub fn missing(self, markers: impl IntoIterator<Item = impl Into<String>>) -> Self {
         Self { missing: Some(markers.into_iter().map(Into::into).collect()), ..self }
+    }
+
+    /// The most bytes that a gzipped file may unpack to. A plain file has no limit.
+    #[must_use]
+    pub fn decompression_limit(self, bytes: u64) -> Self {
+        Self { limit: Limit(bytes), ..self }
     }
 
     /// [`read`](super::read), with these options.
@@ -126,8 +135,20 @@ impl ReadOptions {
         }
         let (mut bytes, mut notes) = (Vec::new(), Vec::new());
         reader.read_to_end(&mut bytes)?;
+        if bytes.starts_with(&GZIP_MAGIC) {
+            bytes = self.limit.gunzip(&bytes)?;
+        }
         let text = text::decode(&bytes, self.encoding.as_deref(), &mut notes)?;
         parse::table(&text, self, notes)
+    }
+
+    pub(super) fn has_default_markers(&self) -> bool {
+        self.missing.is_none()
+    }
+
+    /// Whether `NA` and the like are names in this column.
+    pub(super) fn keeps_markers(&self, column: &str) -> bool {
+        self.has_default_markers() && self.types.get(column) == Some(&ColumnType::Category)
     }
 
     pub(super) fn is_missing(&self, cell: &str) -> bool {

@@ -19,7 +19,7 @@ const MAX_LISTED: usize = 10;
 pub fn table(text: &str, options: &ReadOptions, notes: Vec<String>) -> Result<Table> {
     let (columns, positions, rows, skipped) = Default::default();
     let mut table = Table { columns, positions, rows, skipped, notes };
-    let file = Layout::find(text, options)?;
+    let file = Layout::find(text, options, &mut table.notes)?;
     let censuses = file.survey(&mut table)?;
     let (mut fillers, mark) = file.plan(censuses, &mut table)?;
     file.fill(&mut fillers, mark, &mut table.notes)?;
@@ -27,7 +27,7 @@ pub fn table(text: &str, options: &ReadOptions, notes: Vec<String>) -> Result<Ta
         let name = file.names[index].clone();
         let values = match store {
             Store::Numbers(numbers) => Values::Numbers(numbers),
-            Store::Categories(coder) => coder.finish(),
+            Store::Categories { coder, .. } => coder.finish(),
         };
         if let Values::Categories { codes, names } = &values {
             table.notes.extend(look_alike(&name, names, codes, &table.rows));
@@ -57,11 +57,11 @@ struct Filler<'a> {
 
 enum Store<'a> {
     Numbers(Vec<f64>),
-    Categories(Coder<'a>),
+    Categories { coder: Coder<'a>, keeps_markers: bool },
 }
 
 impl<'a> Layout<'a> {
-    fn find(text: &'a str, options: &'a ReadOptions) -> Result<Self> {
+    fn find(text: &'a str, options: &'a ReadOptions, notes: &mut Vec<String>) -> Result<Self> {
         let declared = delimiter::declared(text);
         let text = declared.map_or(text, |(_, rest)| rest);
         let delimiter = (options.delimiter.or(declared.map(|(delimiter, _)| delimiter)))
@@ -69,7 +69,7 @@ impl<'a> Layout<'a> {
         let (sample, fault) = Rows::new(text, delimiter).sample();
         fault?;
         ensure!(!sample.is_empty() && !delimiter::is_blank(text), Format, "the file is empty");
-        let top = match options.header {
+        let mut top = match options.header {
             HeaderRow::Detect => header::detect(&sample, options)?,
             HeaderRow::Absent => Top { row: sample[0].clone(), is_header: false },
             HeaderRow::At(number) => {
@@ -86,8 +86,42 @@ impl<'a> Layout<'a> {
                 Top { row: found, is_header: true }
             }
         };
+        if top.is_header
+            && let Some(row) = header::uncommented(&top.row, &sample)
+        {
+            notes.push(format!(
+                "row {}: a comment was taken as the header, without its #",
+                row.number
+            ));
+            top.row = row;
+        }
         let names = header::names(&top);
         Ok(Self { options, text, has_sep_line: declared.is_some(), delimiter, top, names })
+    }
+
+    /// Whether the file has one column for want of a delimiter.
+    fn is_undivided(&self) -> bool {
+        self.names.len() == 1 && self.options.delimiter.is_none() && !self.has_sep_line
+    }
+
+    /// Notes what only numbers would have confirmed: the header and the delimiter.
+    fn note_guesses(&self, notes: &mut Vec<String>) {
+        if self.top.is_header && self.options.header == HeaderRow::Detect {
+            let row = &self.top.row;
+            let names = quoted(&row.cells[..row.extent()].join(&self.delimiter.to_string()));
+            notes.push(format!(
+                "row {}: {names} was taken as the header of a table of text; if it is a title or \
+                 data, set the header row",
+                row.number
+            ));
+        }
+        if self.is_undivided()
+            && let Some(other) = delimiter::overlooked(self.text)
+        {
+            notes.push(format!(
+                "read as one column; if {other:?} separates cells, set the delimiter"
+            ));
+        }
     }
 
     fn is_data(&self, row: &Row) -> bool {
@@ -105,10 +139,14 @@ impl<'a> Layout<'a> {
                     return Err(self.ragged(row, least));
                 }
                 table.rows.push(row.number);
-                for (census, cell) in censuses.iter_mut().zip(&row.cells) {
+                for ((census, cell), &is_quoted) in
+                    censuses.iter_mut().zip(&row.cells).zip(&row.quoted)
+                {
                     census.is_used |= !cell.is_empty();
                     if !self.options.is_missing(cell) {
                         census.add(row.number, cell.clone());
+                    } else if !cell.is_empty() && self.options.has_default_markers() {
+                        census.add_marker(row.number, cell.clone(), is_quoted);
                     }
                 }
             } else if row.number != self.top.row.number {
@@ -143,6 +181,9 @@ impl<'a> Layout<'a> {
         if !is_header && self.options.header == HeaderRow::Detect {
             notes.push(format!("row {}: read as data, so there is no header", top.number));
         }
+        if !table.rows.is_empty() && !censuses.iter().any(Census::is_numeric) {
+            self.note_guesses(notes);
+        }
         let last_used = censuses.iter().rposition(|census| census.is_used);
         let (mut fillers, mut numeric) = (Vec::new(), Vec::new());
         for (index, (name, census)) in self.names.iter().zip(&censuses).enumerate() {
@@ -158,7 +199,11 @@ impl<'a> Layout<'a> {
             }
             let chosen = self.options.types.get(name).copied();
             let store = match chosen.map_or_else(|| census.column_type(name, notes), Ok)? {
-                ColumnType::Category => Store::Categories(Coder::default()),
+                ColumnType::Category => {
+                    let keeps_markers = self.options.keeps_markers(name);
+                    notes.extend(census.doubtful_marker(name, keeps_markers));
+                    Store::Categories { coder: Coder::default(), keeps_markers }
+                }
                 ColumnType::Number => {
                     numeric.push((name.as_str(), census));
                     Store::Numbers(Vec::new())
@@ -166,7 +211,7 @@ impl<'a> Layout<'a> {
             };
             fillers.push(Filler { index, store });
         }
-        let detect = || decimal_mark(&numeric, self.delimiter, notes);
+        let detect = || decimal_mark(&numeric, self.delimiter, self.is_undivided(), notes);
         Ok((fillers, self.options.decimal_mark.map_or_else(detect, Ok)?))
     }
 
@@ -181,9 +226,12 @@ impl<'a> Layout<'a> {
                 return Err(self.ragged(row, width));
             }
             for Filler { index, store } in fillers.iter_mut() {
-                let cell = Some(&row.cells[*index]).filter(|cell| !self.options.is_missing(cell));
-                match (store, cell) {
-                    (Store::Categories(coder), cell) => coder.push(cell.cloned()),
+                let cell = &row.cells[*index];
+                let is_kept = matches!(store, Store::Categories { keeps_markers: true, .. });
+                let is_missing =
+                    if is_kept { cell.is_empty() } else { self.options.is_missing(cell) };
+                match (store, (!is_missing).then_some(cell)) {
+                    (Store::Categories { coder, .. }, cell) => coder.push(cell.cloned()),
                     (Store::Numbers(numbers), None) => numbers.push(f64::NAN),
                     (Store::Numbers(numbers), Some(cell)) => {
                         numbers.push(self.number(cell, mark, row.number, &self.names[*index])?);

@@ -21,6 +21,8 @@ pub struct Row<'a> {
     pub number: usize,
     /// Without quotes and padding. An empty row has none.
     pub cells: Vec<Cow<'a, str>>,
+    /// For each cell, whether it had quotes.
+    pub quoted: Vec<bool>,
 }
 
 impl Row<'_> {
@@ -30,7 +32,9 @@ impl Row<'_> {
     }
 
     pub fn is_comment(&self) -> bool {
-        self.cells.first().is_some_and(|cell| cell == "#" || cell.starts_with("# "))
+        // "# of items" is a name.
+        let is_remark = |cell: &str| cell.starts_with("# ") && !cell.starts_with("# of ");
+        self.cells.first().is_some_and(|cell| cell == "#" || is_remark(cell))
     }
 }
 
@@ -54,6 +58,7 @@ impl<'a> Rows<'a> {
         }
         self.row.number += 1;
         self.row.cells.clear();
+        self.row.quoted.clear();
         self.skip_padding();
         if !self.rest.is_empty() && !self.rest.starts_with(['\r', '\n']) {
             while self.read_cell()? {
@@ -112,6 +117,7 @@ impl<'a> Rows<'a> {
             format_error(format!("row {row}, column {column}: a quote is opened and not closed"))
         })?;
         self.row.cells.push(cell);
+        self.row.quoted.push(self.rest.starts_with('"'));
         self.rest = &self.rest[len + usize::from(has_more)..];
         if self.delimiter == ' ' {
             self.skip_padding();

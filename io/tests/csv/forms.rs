@@ -23,6 +23,9 @@ fn every_spelling_gives_the_clean_values() {
         CLEAN.replace('\n', ",\n").replacen(",\n", "\n", 1),
         CLEAN.replace(',', "\t"),
         CLEAN.replace(',', ";"),
+        CLEAN.replace(',', "|"),
+        format!("# {CLEAN}"),
+        format!("# one, two, three\n{CLEAN}"),
         CLEAN.replace(',', " ,\t"),
         CLEAN.replace(',', "   "),
         CLEAN.replace("NA", ""),
@@ -42,6 +45,7 @@ fn every_spelling_gives_the_clean_values() {
         german.replace("1234", "1.234"),
         german.replace("1234", "1\u{a0}234"),
         german.replace(';', "\t"),
+        german.replace(';', "|"),
         german,
     ] {
         let table = luxel_io::csv::from_reader(text.as_bytes());
@@ -70,7 +74,7 @@ fn unusual_tables_are_read_deliberately() {
         ("1,2\n3,4\n", "column_1: 1.0 3.0 | column_2: 2.0 4.0"),
         ("1,\n3,4\n", "column_1: 1.0 3.0 | column_2: NaN 4.0"),
         ("1,5;2,5;\n", "column_1: 1.5 | column_2: 2.5"),
-        ("# x y\n1e0  2 \n3 inf\n5 6", "column_1: 1.0 3.0 5.0 | column_2: 2.0 inf 6.0"),
+        ("# x y\n1e0  2 \n3 inf\n5 6", "x: 1.0 3.0 5.0 | y: 2.0 inf 6.0"),
         ("1,a\n2,a\n", r#"column_1: 1.0 2.0 | column_2: "a" "a""#),
         ("A, B\nC, D\nx;y\n1;2,5\n3;4,5\n", "x: 1.0 3.0 | y: 2.5 4.5"),
         ("x,y\n1,a;b\n", r#"x: 1.0 | y: "a;b""#),
@@ -109,8 +113,11 @@ fn whatever_is_skipped_or_assumed_is_noted() {
         ("x,y,\n1,2,", "column 3: skipped"),
         ("x,x\n1,2", "column 2: named \"x_2\""),
         ("zip\n02134", "row 2, column \"zip\": \"02134\" was read as a number"),
-        ("book\nEmma\n1984\nIt", "row 3, column \"book\": \"1984\" was read as a category"),
-        ("sex\nmale\nMale.", "row 3, column \"sex\": \"Male.\" and \"male\" are two categories"),
+        ("book,n\nEmma,1\n1984,2\nIt,3", "row 3, column \"book\": \"1984\" was read as a category"),
+        (
+            "sex,n\nmale,1\nMale.,2",
+            "row 3, column \"sex\": \"Male.\" and \"male\" are two categories",
+        ),
         ("k,n\na,1\nTotal,1", "row 3, column \"k\": \"Total\" was read as data"),
     ] {
         let notes = read(text).notes().to_vec();

@@ -2,6 +2,8 @@
 
 mod faults;
 mod forms;
+mod guesses;
+mod gzip;
 mod table;
 
 use luxel_io::csv::{self, Column, ColumnType, Table};
