@@ -1,0 +1,59 @@
+//! A Fourier neural operator (Li et al., 2021) takes Burgers' equation from t = 0 to t = 1.
+
+use std::f64::consts::TAU;
+
+use luxel::prelude::*;
+
+use crate::common::{Options, Panel};
+use crate::data::{FINE, burgers};
+use crate::{mean_error, train};
+
+/// The resolution of the training data.
+pub const POINTS: usize = 64;
+const WIDTH: usize = 24;
+const MODES: usize = 16;
+
+/// A global convolution of the low frequencies, beside a map of each point alone.
+fn block() -> impl Layer + Clone {
+    Compact::new()
+        .layer("spectral", SpectralConv::new(WIDTH, WIDTH, [MODES]))
+        .layer("local", Conv::new(WIDTH, WIDTH, [1]))
+        .forward(|this, v: &Tensor| {
+            Ok(Gelu.call(&(this.call("spectral", v)? + this.call("local", v)?)))
+        })
+}
+
+/// The held-out errors at the training resolution and at twice that, and a picture of the latter.
+pub fn run(options: &Options, rng: &mut Rng) -> Result<([f64; 2], Panel)> {
+    let sampled = |(start, end): &(Tensor, Tensor), points: usize| {
+        let sample = |u: &Tensor| u.slice_step(1, .., FINE / points).unsqueeze(1);
+        (sample(start), sample(end))
+    };
+    let (seen, held_out) = (burgers(rng, options.scaled(2000)), burgers(rng, options.scaled(200)));
+
+    // No layer knows the number of points, so the trained model takes any grid.
+    let model = chain![
+        Conv::new(1, WIDTH, [1]),
+        block(),
+        block(),
+        block(),
+        block(),
+        Conv::new(WIDTH, 2 * WIDTH, [1]).activation(Gelu),
+        Conv::new(2 * WIDTH, 1, [1]),
+    ];
+    let operator = train("FNO", model, &sampled(&seen, POINTS), options.scaled(12), rng)?;
+
+    let (start, end) = sampled(&held_out, POINTS);
+    let trained = mean_error(&operator.call(&start)?, &end)?.item()?;
+    let (start, end) = sampled(&held_out, 2 * POINTS);
+    let predicted = operator.call(&start)?;
+    let finer = mean_error(&predicted, &end)?.item()?;
+
+    let x = Tensor::arange(2 * POINTS).cast(F64) * (TAU / (2 * POINTS) as f64);
+    let first = |u: &Tensor| u.at(0, 0).at(0, 0);
+    let panel = Panel::new("Burgers, at twice the training resolution", "x", "u")
+        .line("exact, t = 1", &x, &first(&end))
+        .points("FNO", &x, &first(&predicted))
+        .line("t = 0", &x, &first(&start));
+    Ok(([trained, finer], panel))
+}
