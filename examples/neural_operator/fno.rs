@@ -51,9 +51,10 @@ pub fn run(options: &Options, rng: &mut Rng) -> Result<([f64; 2], Panel)> {
 
     let x = Tensor::arange(2 * POINTS).cast(F64) * (TAU / (2 * POINTS) as f64);
     let first = |u: &Tensor| u.at(0, 0).at(0, 0);
+    let sparse = |values: &Tensor| values.slice_step(0, .., 3);
     let panel = Panel::new("Burgers, at twice the training resolution", "x", "u")
         .line("exact, t = 1", &x, &first(&end))
-        .points("FNO", &x, &first(&predicted))
+        .points("FNO", &sparse(&x), &sparse(&first(&predicted)))
         .line("t = 0", &x, &first(&start));
     Ok(([trained, finer], panel))
 }
