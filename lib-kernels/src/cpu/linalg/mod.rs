@@ -62,5 +62,5 @@ fn check_pivot<T: Number>(pivot: T, terms: T, defect: Defect) -> Result<(), Defe
 /// Takes `factor` times `other` from `row`.
 #[inline(always)]
 fn subtract<T: Number>(row: &mut [T], factor: T, other: &[T]) {
-    row.iter_mut().zip(other).for_each(|(x, &other)| *x = *x - factor * other);
+    row.iter_mut().zip(other).for_each(|(x, &other)| *x -= factor * other);
 }

@@ -77,7 +77,7 @@ fn substitute<T: Number>(a: &[T], n: usize, triangle: Triangle, transposed: bool
             subtract(row, entry(i, j), other);
         }
         if !triangle.is_unit() {
-            row.iter_mut().for_each(|x| *x = *x / entry(i, i));
+            row.iter_mut().for_each(|x| *x /= entry(i, i));
         }
     }
 }
