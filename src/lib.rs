@@ -46,6 +46,8 @@ mod manual {
     mod compilation {}
     #[doc = include_str!("../docs/devices.md")]
     mod devices {}
+    #[doc = include_str!("../docs/differential-equations.md")]
+    mod differential_equations {}
     #[doc = include_str!("../docs/differentiation.md")]
     mod differentiation {}
     #[doc = include_str!("../docs/distributed.md")]

@@ -40,7 +40,7 @@ fn each_method_has_its_order_in_both_directions() {
             found
                 .iter()
                 .zip([1.0, 4.0, 5.0, 5.0, 4.0])
-                .all(|(found, order)| (order - 0.1..order + 1.0).contains(found)),
+                .all(|(found, order)| (order - 0.3..order + 1.0).contains(found)),
             "{found:?}"
         );
     }

@@ -2,8 +2,8 @@
 //! each equation with its variational equations. The sensitivities are those of the first component,
 //! in the initial state and in the logarithms of the parameters.
 
-use luxel_ad::{Sweep, jacobian_with};
-use luxel_core::{Result, Tensor, stack};
+use luxel_ad::{Sweep, jacobian_with, value_and_grad};
+use luxel_core::{Result, Tensor, Tree, stack};
 use luxel_ode::*;
 
 use crate::assert_close;
@@ -49,16 +49,29 @@ fn lotka_volterra() -> Result<()> {
     check(&Solver::adaptive(Tsit5).adjoint(), f, problem, expected, &[Sweep::reverse()])
 }
 
+/// Steps follow the state, so the sensitivities lag behind it in a jump, but they converge too.
 #[test]
 fn van_der_pol_across_a_jump() -> Result<()> {
-    let f: Field = |y, p| vec![y[1].clone(), &p[0] * (1.0 - y[0].square()) * &y[1] - &y[0]];
-    check(
-        &Solver::adaptive(Rodas4).max_steps(20_000),
-        f,
-        (&[2.0, 0.0], &[1000.0], 1000.0),
-        [&[-1.8636462548, 0.00075354308654], &[-1.130314634, -0.0003767715866, -0.753194446]],
-        &[Sweep::reverse()],
-    )
+    let [state, slopes] = [
+        Tensor::from([-1.8636462548, 0.00075354308654]),
+        Tensor::from([-1.130314634, -0.0003767715866, -0.753194446]),
+    ];
+    let mut errors = Vec::new();
+    for tolerance in [1e-7, 1e-9] {
+        let solver = Solver::adaptive(Rodas4).tolerances(tolerance, 1e-4 * tolerance);
+        let ode = Ode::new(solver, |_, [y, v]: &[Tensor; 2], mu: &Tensor| {
+            Ok([v.clone(), mu * (1.0 - y.square()) * v - y])
+        });
+        let solve = |(y, mu): &([Tensor; 2], Tensor)| {
+            ode.solve_final(y, &mu.exp(), [0.0, 1000.0]).map(|end| (end[0].clone(), end))
+        };
+        let ((_, end), found) =
+            value_and_grad(solve, &([2.0, 0.0].map(Tensor::from), Tensor::from(1000_f64.ln())))?;
+        assert_close(&(end.to_flat()? / &state), &state.ones_like(), 100.0 * tolerance);
+        errors.push((found.to_flat()? / &slopes - 1.0).abs().max(..).item()?);
+    }
+    assert!(errors[1] < 3e-4 && errors[1] < errors[0] / 10.0, "{errors:?}");
+    Ok(())
 }
 
 #[test]
