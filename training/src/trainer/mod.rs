@@ -115,7 +115,8 @@ impl<B: Tree + 'static, R: Outcome, P: Tree + Send + Sync + 'static, S: Tree + '
         Self { is_eager: true, ..self }
     }
 
-    /// Sets how many shapes of batch keep their plans, as [`Compiled::capacity`] does.
+    /// Sets how many shapes of batch keep their plans, as
+    /// [`Compiled::capacity`](luxel_compile::Compiled::capacity) does.
     #[must_use]
     pub fn capacity(mut self, plans: usize) -> Self {
         self.step.set_capacity(plans);
