@@ -23,8 +23,8 @@ type Cloud = (Tensor, Tensor);
 
 /// The points that lie these shares of the way along the upper moon and then the lower.
 fn on_moons(shares: &Tensor) -> Tensor {
-    let (angle, side) =
-        (PI * (2.0 * shares - (2.0 * shares).floor()), 1.0 - 2.0 * (2.0 * shares).floor());
+    let moon = (2.0 * shares).floor();
+    let (angle, side) = (PI * (2.0 * shares - &moon), 1.0 - 2.0 * moon);
     stack([&side * (angle.cos() - 0.5), side * (angle.sin() - 0.25)], 1)
 }
 
@@ -55,11 +55,8 @@ fn main() -> Result<()> {
     let mut rng = Rng::new(options.seed);
     let (train, test) = (draw_moons(&mut rng, 20_000), draw_moons(&mut rng, options.scaled(5000)));
 
-    let net = chain![
-        Dense::new(3, 32).activation(Tanh),
-        Dense::new(32, 32).activation(Tanh),
-        Dense::new(32, 2)
-    ];
+    let hidden = |inputs| Dense::new(inputs, 32).activation(Tanh);
+    let net = chain![hidden(3), hidden(32), Dense::new(32, 2)];
     let (ps, st) = net.setup(&mut rng);
     let flow = Ode::new(Solver::fixed(Rk4, 0.1), move |t, (x, _): &Cloud, ps: &Params| {
         let clock = (2.0 * t - 1.0).broadcast_to([x.shape()[0], 1]);
@@ -90,34 +87,22 @@ fn main() -> Result<()> {
     let width = 2.0 * REACH / CELLS as f64;
     let axis = (Tensor::arange(CELLS).cast(F32) + 0.5) * width - REACH;
     let grid = stack(meshgrid([&axis, &axis]), 2).reshape([CELLS * CELLS, 2]);
-    let [learned, truth] = [log_density(&precise, ps, &grid)?, true_log_density(&grid)?]
+    let [learnt, truth] = [log_density(&precise, ps, &grid)?, true_log_density(&grid)?]
         .map(|x| x.exp().reshape([CELLS, CELLS]));
     // Backwards in time, the flow turns noise into samples.
     let noise = rng.normal([2000, 2]);
     let (samples, _) = precise.solve_final(&(noise.clone(), noise.at(1, 0)), ps, [1.0, 0.0])?;
     let density =
         |title, values| Panel::new(title, "x", "y").field(values, -REACH..REACH, -REACH..REACH);
-    options.draw(
-        "flow.png",
-        &[
-            density("the true density", &truth),
-            density("the learned density", &learned),
-            Panel::new("samples from the flow", "x", "y").points(
-                "",
-                &samples.at(1, 0),
-                &samples.at(1, 1),
-            ),
-        ],
-    )?;
+    let [x, y] = samples.split(1, [1, 1]);
+    let cloud = Panel::new("Samples from the flow", "x", "y").points("", &x, &y);
+    let panels = [density("True density", &truth), density("Learnt density", &learnt), cloud];
+    options.draw("flow.png", &panels)?;
 
-    let (score, best) = (
-        log_density(&precise, ps, &test)?.mean(..).item()?,
-        true_log_density(&test)?.mean(..).item()?,
-    );
-    println!(
-        "held-out log-likelihood: {score:.3} for the true density's {best:.3}, a gap of {:.3} nats",
-        best - score
-    );
-    println!("the density integrates to {:.4}", learned.sum(..).item()? * width * width);
+    let score = log_density(&precise, ps, &test)?.mean(..).item()?;
+    let best = true_log_density(&test)?.mean(..).item()?;
+    let gap = best - score;
+    println!("held-out log-likelihood: {score:.3} for the true {best:.3}, a gap of {gap:.3} nats");
+    println!("the density integrates to {:.4}", learnt.sum(..).item()? * width * width);
     Ok(())
 }

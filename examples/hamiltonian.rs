@@ -26,11 +26,8 @@ fn true_energy((q, p): &Phase) -> Tensor {
 
 /// 2π over the arithmetic-geometric mean of 1 and cos(amplitude / 2).
 fn true_period() -> f64 {
-    TAU / (0..8)
-        .fold((1.0, (AMPLITUDE / 2.0).cos()), |(a, b): (f64, f64), _| {
-            ((a + b) / 2.0, (a * b).sqrt())
-        })
-        .0
+    let closer = |(a, b): (f64, f64), _| ((a + b) / 2.0, (a * b).sqrt());
+    TAU / (0..8).fold((1.0, (AMPLITUDE / 2.0).cos()), closer).0
 }
 
 fn main() -> Result<()> {
@@ -53,21 +50,21 @@ fn main() -> Result<()> {
     let ((potential, st), (kinetic, _)) = (net.setup(&mut rng), net.setup(&mut rng));
     let energy = move |ps: &Params, x: &Tensor| Ok(net.apply(x, ps, &st)?.0);
     let part = energy.clone();
-    let learned = Ode::new(
+    let learnt = Ode::new(
         Solver::fixed(Rk4, INTERVAL),
         move |_, (q, p): &Phase, [potential, kinetic]: &[Params; 2]| {
             Ok((gradient(|p| part(kinetic, p), p)?, -gradient(|q| part(potential, q), q)?))
         },
     );
-    // A symplectic method keeps the learned energy from drifting, however long it runs.
-    let symplectic = learned.with_solver(Solver::fixed(Verlet, 0.05));
+    // A symplectic method keeps the learnt energy from drifting, however long it runs.
+    let symplectic = learnt.with_solver(Solver::fixed(Verlet, 0.05));
 
     // The loss differentiates a solve whose vector field is itself a derivative.
     let mut minimiser = Minimiser::new(
         [potential, kinetic],
         Bfgs::ss_broyden(),
         move |ps, [before, after]: &[Phase; 2]| {
-            let (q, p) = learned.solve_final(before, ps, [0.0, INTERVAL])?;
+            let (q, p) = learnt.solve_final(before, ps, [0.0, INTERVAL])?;
             Ok((mse(&q, &after.0)? + mse(&p, &after.1)?) / INTERVAL.powi(2))
         },
     )?;
@@ -85,34 +82,25 @@ fn main() -> Result<()> {
     let drift = 100.0 * (true_energy(&rollout) / true_energy(&start).item()? - 1.0);
 
     let angles = Tensor::linspace(-2.5, 2.5, 101, F64).unsqueeze(1);
-    let learned_potential = energy(&ps[0], &angles)? - energy(&ps[0], &Tensor::from([[0.0]]))?;
+    let learnt_potential = energy(&ps[0], &angles)? - energy(&ps[0], &Tensor::from([[0.0]]))?;
     let by_period = drift.slice(0, 1..).reshape([periods, 100]);
     let few = angles.slice_step(0, .., 5);
-    options.draw(
-        "hamiltonian.png",
-        &[
-            Panel::new("the potential energy", "q", "V")
-                .line("learned", &angles, &learned_potential)
-                .points("1 − cos q", &few, &(1.0 - few.cos())),
-            Panel::new(format!("the sightings, and {periods} periods"), "q", "p")
-                .points("", &seen.0, &seen.1)
-                .line("", &rollout.0, &rollout.1),
-            Panel::new("the true energy's error", "period", "%")
-                .line("highest", &Tensor::arange(periods), &by_period.max(1))
-                .line("lowest", &Tensor::arange(periods), &by_period.min(1)),
-        ],
-    )?;
+    let potential = Panel::new("The potential energy", "q", "V")
+        .line("learnt", &angles, &learnt_potential)
+        .points("1 − cos q", &few, &(1.0 - few.cos()));
+    let orbit = Panel::new(format!("The sightings, and {periods} periods"), "q", "p")
+        .points("", &seen.0, &seen.1)
+        .line("", &rollout.0, &rollout.1);
+    let errors = Panel::new("The true energy's error", "period", "%")
+        .line("highest", &Tensor::arange(periods), &by_period.max(1))
+        .line("lowest", &Tensor::arange(periods), &by_period.min(1));
+    options.draw("hamiltonian.png", &[potential, orbit, errors])?;
 
+    let largest = drift.abs().max(..).item()?;
+    println!("largest error of the true energy over {periods} periods: {largest:.3}%");
     let period = period_of(&times.to_vec()?, &rollout.0.to_vec()?);
-    println!(
-        "largest error of the true energy over {periods} periods: {:.3}%",
-        drift.abs().max(..).item()?
-    );
-    println!(
-        "period: {period:.4} for {:.4}, an error of {:.3}%",
-        true_period(),
-        100.0 * (period / true_period() - 1.0).abs()
-    );
+    let error = 100.0 * (period / true_period() - 1.0).abs();
+    println!("period: {period:.4} for {:.4}, an error of {error:.3}%", true_period());
     Ok(())
 }
 

@@ -88,19 +88,17 @@ fn main() -> Result<()> {
     let (model, share) = (minimiser.params(), Tensor::linspace(0.0, 1.0, 400, F64));
     let curves = predict(&fine, model, &(&share * (rows - 1) as f64))?;
     let panel =
-        (0..2).fold(Panel::new("the data and the fit", "time", "population"), |panel, i| {
+        (0..2).fold(Panel::new("The data and the fit", "time", "population"), |panel, i| {
             panel
                 .line(&names[i], &(years.min(0) + &share * elapsed.max(0)), &curves.at(1, i))
                 .points("", &years, &counts.at(1, i))
         });
-    let orbit = Panel::new("the orbit", &names[0], &names[1])
+    let orbit = Panel::new("The orbit", &names[0], &names[1])
         .line("", &curves.at(1, 0), &curves.at(1, 1))
         .points("", &counts.at(1, 0), &counts.at(1, 1));
     options.draw("predator_prey.png", &[panel, orbit])?;
-    println!(
-        "RMSE on a ten times finer solve: {:.3}",
-        mse(&predict(&fine, model, &times)?, &counts)?.sqrt().item()?
-    );
+    let error = mse(&predict(&fine, model, &times)?, &counts)?.sqrt().item()?;
+    println!("RMSE on a ten times finer solve: {error:.3}");
     Ok(())
 }
 
@@ -139,9 +137,7 @@ fn simulate(rng: &mut Rng) -> Result<Census> {
     let years = Tensor::linspace(0.0, 24.0, 25, F64);
     let counts = stack(truth.solve(&[5.0, 30.0].map(Tensor::from), &(), &years.to_vec()?)?, 1);
     let noisy = &counts * (0.03 * rng.normal(counts.shape())).exp();
-    println!(
-        "simulated 25 years, with noise that alone has an RMSE of {:.3}",
-        mse(&noisy, &counts)?.sqrt().item()?
-    );
+    let noise = mse(&noisy, &counts)?.sqrt().item()?;
+    println!("simulated 25 years, with noise that alone has an RMSE of {noise:.3}");
     Ok((vec!["predators".into(), "prey".into()], years, noisy))
 }
