@@ -1,6 +1,6 @@
 //! Choosing step sizes, after Hairer, Nørsett and Wanner's "Solving Ordinary Differential Equations".
 
-use luxel_core::{Result, Tensor};
+use luxel_core::{ErrorKind, Result, Tensor};
 
 use crate::stepper::Leaves;
 
@@ -23,8 +23,12 @@ pub fn first_size(
     let norm = |x: &[Tensor]| scaled_norm(x, y, tolerances).untraced().item();
     let (size, speed) = (norm(y)?, norm(slope)?);
     let guess = if size.min(speed) < 1e-5 { 1e-6 } else { 0.01 * size / speed }.min(limit);
-    let change: Leaves =
-        slope_after(guess)?.iter().zip(slope).map(|(after, before)| after - before).collect();
+    let after = match slope_after(guess) {
+        // The trial may leave the field's domain, although the solution never does.
+        Err(error) if error.kind() == ErrorKind::NotFinite => return Ok(guess),
+        after => after?,
+    };
+    let change: Leaves = after.iter().zip(slope).map(|(after, before)| after - before).collect();
     let refined =
         (0.01 / speed.max(norm(&change)? / guess)).powf(1.0 / order as f64).min(100.0 * guess);
     // A norm that overflows says nothing, and the controller will find its way from any size.

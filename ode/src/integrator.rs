@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use luxel_compile::{Compiled, compile};
 use luxel_core::internal::check_same_leaves;
-use luxel_core::{Result, Tensor, Tree, ensure};
+use luxel_core::{ErrorKind, Result, Tensor, Tree, ensure};
 
 use crate::control::scaled_norm;
 use crate::stepper::Leaves;
@@ -75,7 +75,12 @@ impl<Y: Shared, P: Shared> Integrator<Y, P> {
         if self.solver.is_eager || !has_values(&request) {
             step(&self.solver, &self.f, &request)
         } else {
-            self.compiled.call(&request)
+            self.compiled.call(&request).map_err(|error| match error.kind() {
+                ErrorKind::Transform => {
+                    error.during("compiling a step, which Solver::eager avoids")
+                }
+                _ => error,
+            })
         }
     }
 }

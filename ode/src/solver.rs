@@ -58,7 +58,8 @@ impl Solver {
         Self { tolerances: Some([relative, absolute]), ..self }
     }
 
-    /// Limits the size of a step, so that a brief pulse is not stepped over.
+    /// Limits the size of a step, so that a brief pulse is not stepped over, or for derivatives
+    /// that change faster than the state. For fixed steps, it replaces their size.
     #[must_use]
     pub fn max_step_size(self, size: f64) -> Self {
         Self { max_step_size: size, ..self }
@@ -101,7 +102,12 @@ impl Solver {
     }
 
     pub(crate) fn tolerances_for(&self, dtype: DType) -> [f64; 2] {
-        self.tolerances.unwrap_or(if dtype == DType::F32 { [1e-4, 1e-6] } else { [1e-6, 1e-9] })
+        if dtype != DType::F32 {
+            return self.tolerances.unwrap_or([1e-6, 1e-9]);
+        }
+        // An absolute tolerance that rounds to zero would make the error of a zero 0 / 0.
+        let [relative, absolute] = self.tolerances.unwrap_or([1e-4, 1e-6]);
+        [relative, absolute.max(f32::MIN_POSITIVE.into())]
     }
 
     pub(crate) fn check(&self) -> Result<()> {

@@ -124,7 +124,9 @@ impl<'a, Y: Shared, P: Shared> Walk<'a, Y, P> {
                 Ok(integrator.point(t + h, &moved, &p)?.slope)
             };
             let options = (order, solver.tolerances_for(leaves[0].dtype()), limit);
-            walk.h = first_size((&leaves, &slope), options, after)?.copysign(span);
+            // A shorter step would not move so large a time.
+            let tick = f64::EPSILON * t.abs();
+            walk.h = first_size((&leaves, &slope), options, after)?.max(tick).copysign(span);
             walk.controller = Some(Controller::new(order));
         }
         Ok((walk, start))
@@ -136,7 +138,7 @@ impl<'a, Y: Shared, P: Shared> Walk<'a, Y, P> {
 
     /// Takes the next step from the current point, as often as it needs to be tried.
     pub fn advance(&mut self, from: &Point<Y>, p: &P) -> Result<(Stride, Stepped<Y>)> {
-        let solver = &self.integrator.solver;
+        let (solver, mut cause) = (&self.integrator.solver, None);
         loop {
             let (stride, end) = self.propose();
             if self.attempts == solver.max_steps {
@@ -149,7 +151,7 @@ impl<'a, Y: Shared, P: Shared> Walk<'a, Y, P> {
                 ));
             }
             if stride.h == 0.0 {
-                return Err(self.failure("cannot go on", self.h, "the solution may blow up there"));
+                return Err(self.stuck(cause));
             }
             self.attempts += 1;
             let tried = self.integrator.step(
@@ -178,6 +180,7 @@ impl<'a, Y: Shared, P: Shared> Walk<'a, Y, P> {
                 (self.t, self.reached) = (end, self.reached + stride.outputs.len());
                 return Ok((stride, tried?));
             }
+            cause = tried.err();
         }
     }
 
@@ -199,6 +202,18 @@ impl<'a, Y: Shared, P: Shared> Walk<'a, Y, P> {
             Stride { t, h: end - t, outputs: within.map(|time| (time - t) / (end - t)).collect() },
             end,
         )
+    }
+
+    /// The step no longer moves the time. `cause` is the error of the last one tried, if it had one.
+    fn stuck(&self, cause: Option<Error>) -> Error {
+        let largest = self.integrator.solver.max_step_size;
+        if self.controller.is_none() || self.t + largest == self.t {
+            let advice = "the step is lost in the rounding of t, so count time from nearer zero";
+            return self.failure("cannot go on", largest, advice);
+        }
+        let advice =
+            cause.map_or("the solution may blow up there".to_owned(), |error| error.to_string());
+        self.failure("cannot go on", self.h, &advice)
     }
 
     fn failure(&self, what: &str, h: f64, advice: &str) -> Error {

@@ -53,6 +53,52 @@ fn a_step_into_nan_is_only_too_long() -> Result<()> {
 }
 
 #[test]
+fn a_bad_matrix_shortens_a_step_and_is_named_if_that_fails() -> Result<()> {
+    let root = |x: Tensor| Ok(x.reshape([1, 1]).cholesky()?.reshape([]));
+    // The trial for the first step's size goes below 100.
+    let draining = Ode::new(Solver::adaptive(Tsit5), move |_, y: &Tensor, (): &()| {
+        root(y - 100.0).map(|x| -x)
+    });
+    let end = draining.solve_final(&100.25.into(), &(), [0.0, 0.9])?;
+    assert_close(&end, &100.0025.into(), 1e-6);
+
+    let ending = Ode::new(Solver::adaptive(Tsit5), move |t, _: &Tensor, (): &()| root(1.0 - t));
+    let text = ending.solve_final(&0.0.into(), &(), [0.0, 2.0]).unwrap_err().to_string();
+    assert!(text.contains("at t = 0.9999") && text.contains("positive definite"), "{text}");
+    Ok(())
+}
+
+#[test]
+fn a_large_time_fails_only_if_it_swallows_the_steps() -> Result<()> {
+    let filling = Ode::new(Solver::adaptive(Tsit5), |_, y: &Tensor, (): &()| Ok(1.0 - y));
+    for length in [1.0, -1.0] {
+        let end = filling.solve_final(&0.0.into(), &(), [1.7e13, 1.7e13 + length])?;
+        assert_close(&end, &(1.0 - f64::exp(-length)).into(), 1e-5);
+    }
+    for solver in [Solver::fixed(Euler, 1e-6), Solver::adaptive(Tsit5).max_step_size(1e-6)] {
+        let (_, text) = message(solver, Tensor::clone, 1.0.into(), &[1e12, 1e12 + 0.01]);
+        assert!(text.contains("1.000e-6") && text.contains("rounding of t"), "{text}");
+    }
+    Ok(())
+}
+
+#[test]
+fn an_absolute_tolerance_may_be_below_the_range_of_f32() -> Result<()> {
+    let solver = Solver::adaptive(Tsit5).tolerances(1e-5, 1e-50);
+    let decay = Ode::new(solver, |_, y: &Tensor, (): &()| Ok(-y));
+    let end = decay.solve_final(&Tensor::from([1_f32, 0.0]), &(), [0.0, 1.0])?;
+    assert_close(&end, &Tensor::from([(-1_f32).exp(), 0.0]), 1e-5);
+    Ok(())
+}
+
+#[test]
+fn a_field_that_reads_values_is_told_the_way_out() {
+    let reading = Ode::new(Solver::adaptive(Tsit5), |t, y: &Tensor, (): &()| Ok(t.item()? * y));
+    let text = reading.solve(&1.0.into(), &(), &[0.0, 1.0]).unwrap_err().to_string();
+    assert!(text.contains("Solver::eager"), "{text}");
+}
+
+#[test]
 fn mistakes_are_named() {
     let (good, same, one): (_, fn(&Tensor) -> Tensor, _) =
         (Solver::adaptive(Tsit5), Tensor::clone, Tensor::from(1.0));
