@@ -3,8 +3,9 @@
 use luxel_core::{Error, ErrorKind, Result, Tensor, Tree, concat, ensure};
 
 use crate::Solver;
-use crate::control::{Controller, first_size};
+use crate::control::{Controller, first_size, scaled_norm};
 use crate::integrator::{Integrator, Point, Shared, Stepped, has_values, interpolate};
+use crate::stepper::Leaves;
 
 /// A step that was accepted, as plain numbers from which it can be taken again.
 #[derive(Clone)]
@@ -59,6 +60,10 @@ pub fn total_fixed_steps(solver: &Solver, times: &[f64]) -> f64 {
     times.windows(2).map(|pair| fixed_steps(solver, pair[1] - pair[0])).sum()
 }
 
+/// A state at rest has no error to limit its steps, although its derivatives move. While it is being
+/// differentiated, it takes the span in at least so many.
+const STEPS_AT_REST: f64 = 100.0;
+
 /// A solve under way.
 pub struct Walk<'a, Y, P> {
     integrator: &'a Integrator<Y, P>,
@@ -69,6 +74,8 @@ pub struct Walk<'a, Y, P> {
     /// The size of the next step, with its sign.
     h: f64,
     controller: Option<Controller>,
+    /// The initial state of a solve that is being differentiated, for as long as it has not moved.
+    rest: Option<Leaves>,
     pub attempts: usize,
     pub is_dense: bool,
 }
@@ -91,6 +98,7 @@ impl<'a, Y: Shared, P: Shared> Walk<'a, Y, P> {
             t,
             h: 0.0,
             controller: None,
+            rest: None,
             attempts: 0,
             is_dense: false,
         };
@@ -112,6 +120,7 @@ impl<'a, Y: Shared, P: Shared> Walk<'a, Y, P> {
         if let Some(order) =
             solver.stepper.error_order().filter(|_| solver.is_adaptive && span != 0.0)
         {
+            let is_traced = (start.clone(), p.clone()).leaves().iter().any(Tensor::is_traced);
             let ((y, slope), p) = (
                 (y.clone(), start.slope.clone()).map_leaves(Tensor::untraced),
                 p.map_leaves(Tensor::untraced),
@@ -128,8 +137,24 @@ impl<'a, Y: Shared, P: Shared> Walk<'a, Y, P> {
             let tick = f64::EPSILON * t.abs();
             walk.h = first_size((&leaves, &slope), options, after)?.max(tick).copysign(span);
             walk.controller = Some(Controller::new(order));
+            if is_traced {
+                walk.rest = Some(leaves);
+                walk.slow_if_resting(|_| slope.iter().map(|slope| span * slope).collect())?;
+            }
         }
         Ok((walk, start))
+    }
+
+    /// Shortens the next step, unless the state's change is beyond the tolerance or once was.
+    fn slow_if_resting(&mut self, change: impl FnOnce(&[Tensor]) -> Leaves) -> Result<()> {
+        let Some(rest) = self.rest.take() else { return Ok(()) };
+        let tolerances = self.integrator.solver.tolerances_for(rest[0].dtype());
+        if scaled_norm(&change(&rest), &rest, tolerances).untraced().item()? <= 1.0 {
+            let span = (self.times[self.times.len() - 1] - self.times[0]).abs();
+            let longest = (span / STEPS_AT_REST).max(f64::EPSILON * self.t.abs());
+            (self.h, self.rest) = (self.h.clamp(-longest, longest), Some(rest));
+        }
+        Ok(())
     }
 
     pub fn is_done(&self) -> bool {
@@ -178,7 +203,11 @@ impl<'a, Y: Shared, P: Shared> Walk<'a, Y, P> {
             }
             if error <= 1.0 {
                 (self.t, self.reached) = (end, self.reached + stride.outputs.len());
-                return Ok((stride, tried?));
+                let stepped = tried?;
+                self.slow_if_resting(|rest| {
+                    stepped.to.y.leaves().iter().zip(rest).map(|(y, rest)| y - rest).collect()
+                })?;
+                return Ok((stride, stepped));
             }
             cause = tried.err();
         }

@@ -89,6 +89,29 @@ fn the_adjoint_gives_reverse_mode_to_any_order_compiled_or_not() -> Result<()> {
 }
 
 #[test]
+fn a_state_at_rest_has_derivatives_that_move() -> Result<()> {
+    let adaptive = Solver::adaptive(Tsit5);
+    for solver in [adaptive.clone(), adaptive.clone().checkpoint_every(7), adaptive.adjoint()] {
+        let pendulum = Ode::new(solver, |t, [q, p]: &[Tensor; 2], push: &Tensor| {
+            Ok([p.clone(), push * (2.0 * t).cos() - q.sin()])
+        });
+        // A whole turn is at rest only to rounding.
+        for (start, end) in [(0.0, 20.0), (std::f64::consts::TAU, -20.0_f64)] {
+            let pendulum = pendulum.clone();
+            let slopes = move |x: &([Tensor; 2], Tensor)| {
+                grad(|(y, push)| Ok(pendulum.solve_final(y, push, [0.0, end])?[0].clone()), x)
+            };
+            let x = ([start, 0.0].map(Tensor::from), Tensor::from(0.0));
+            let pushed = (end.cos() - (2.0 * end).cos()) / 3.0;
+            let expected = ([end.cos(), end.sin()].map(Tensor::from), pushed.into());
+            assert_close(&slopes(&x)?, &expected, 1e-5);
+            assert_close(&compile(slopes).call(&x)?, &expected, 1e-5);
+        }
+    }
+    Ok(())
+}
+
+#[test]
 fn a_state_is_any_tree_and_a_step_is_traced_once() -> Result<()> {
     use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
     static CALLS: AtomicUsize = AtomicUsize::new(0);
