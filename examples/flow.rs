@@ -70,7 +70,8 @@ fn main() -> Result<()> {
     let mut loader =
         DataLoader::new(&train.slice(0, ..options.scaled(20_000)), 250)?.shuffle(rng.split());
     let epochs = options.scaled(20);
-    let recipe = Adam::new(0.02)
+    // At twice this rate, the field can grow too sharp for ten steps, and training then exploits their error.
+    let recipe = Adam::new(0.01)
         .clip_global_norm(1.0)
         .schedule(Schedule::one_cycle(epochs * loader.batch_count()));
     let mut trainer =
