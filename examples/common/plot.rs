@@ -79,6 +79,30 @@ impl Panel {
         Ok(start - 0.04 * (end - start)..end + 0.04 * (end - start))
     }
 
+    /// Where a legend hides the fewest points.
+    fn emptiest_place(&self, ranges: &[Range<f64>; 2]) -> Outcome<SeriesLabelPosition> {
+        use SeriesLabelPosition::*;
+        let mut points = Vec::new();
+        for Series { xy: [x, y], .. } in &self.series {
+            let shares = |values: &Tensor, Range { start, end }: &Range<f64>| {
+                numbers(&((values.cast(F64) - *start) / (end - start)))
+            };
+            points.extend(shares(x, &ranges[0])?.into_iter().zip(shares(y, &ranges[1])?));
+        }
+        let places = [
+            (UpperRight, 0.85, 0.9),
+            (UpperLeft, 0.15, 0.9),
+            (UpperMiddle, 0.5, 0.9),
+            (LowerRight, 0.85, 0.1),
+            (LowerLeft, 0.15, 0.1),
+            (MiddleRight, 0.85, 0.5),
+        ];
+        let hidden = |&(_, x, y): &(_, f64, f64)| {
+            points.iter().filter(|at| (at.0 - x).abs() < 0.15 && (at.1 - y).abs() < 0.1).count()
+        };
+        Ok(places.into_iter().min_by_key(hidden).map_or(UpperRight, |place| place.0))
+    }
+
     fn draw(&self, area: &DrawingArea<BitMapBackend, Shift>) -> Outcome {
         let (font, [title, x_label, y_label]) = (("sans-serif", 32), &self.texts);
         let values = self.field.as_ref().map(|(values, _)| numbers(values)).transpose()?;
@@ -150,7 +174,7 @@ impl Panel {
         if self.series.iter().any(|series| !series.label.is_empty()) {
             chart
                 .configure_series_labels()
-                .position(SeriesLabelPosition::UpperRight)
+                .position(self.emptiest_place(&ranges)?)
                 .legend_area_size(40)
                 .label_font(font)
                 .background_style(WHITE.mix(0.7))
@@ -174,7 +198,8 @@ fn extent(values: &[f64]) -> Range<f64> {
 
 fn short(x: f64) -> String {
     match x.abs() {
-        ..1e-15 => "0".to_owned(),
+        ..1e-12 => "0".to_owned(),
+        0.001..0.01 => ((x * 1e4).round() / 1e4).to_string(),
         0.01..1e5 => ((x * 1e3).round() / 1e3).to_string(),
         _ => format!("{x:.1e}"),
     }
