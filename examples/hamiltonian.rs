@@ -38,7 +38,7 @@ fn main() -> Result<()> {
     // Twenty pendulums are each seen 41 times, with a little noise. The network never sees an energy.
     let pendulum =
         Ode::new(Solver::adaptive(Tsit5), |_, (q, p): &Phase, (): &()| Ok((p.clone(), -q.sin())));
-    let released = (5.0 * rng.uniform([20, 1]) - 2.5, rng.uniform([20, 1]) - 0.5);
+    let released = (Tensor::linspace(-2.5, 2.5, 20, F64).unsqueeze(1), rng.uniform([20, 1]) - 0.5);
     let times: Vec<_> = (0..=40).map(|i| INTERVAL * f64::from(i)).collect();
     let seen =
         pendulum.solve(&released, &(), &times)?.map_leaves(|x| x + 1e-3 * rng.normal(x.shape()));
