@@ -76,7 +76,7 @@ fn main() -> Result<()> {
     let mut minimiser =
         Minimiser::new(trainer.params().clone(), Bfgs::new(), move |model, counts: &Tensor| {
             let misfit = mse(&fit(&ode, model, &sampled)?, counts)? / counts.var(.., 0);
-            Ok(misfit + 1e-5 * model.network.tree_dot(&model.network)?)
+            Ok(misfit + 3e-5 * model.network.tree_dot(&model.network)?)
         })?;
     minimiser.run_until(&counts, options.scaled(300), |report, _| {
         if report.steps % 50 == 0 {
