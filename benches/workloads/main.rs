@@ -1,6 +1,8 @@
 //! Times one workload and prints a line of JSON. `benches/README.md` defines the fields.
 
 mod problem;
+#[path = "../../examples/resnet/model.rs"]
+mod resnet;
 mod workloads;
 
 use std::time::Instant;
@@ -23,6 +25,12 @@ struct Options {
     /// cpu, cuda or cuda:N
     #[arg(long, default_value = "cpu")]
     device: Device,
+    /// Runs one operation at a time, without compiling
+    #[arg(long)]
+    eager: bool,
+    /// Computes in f64
+    #[arg(long)]
+    double: bool,
     /// Prints the workloads' names
     #[arg(long)]
     list: bool,
@@ -41,13 +49,13 @@ fn main() -> Result<()> {
             continue;
         }
         let step = build(
-            Problem::new(options.device),
+            Problem::new(options.device, if options.double { F64 } else { F32 }, options.eager),
             options.batch.unwrap_or(batch),
             options.width.unwrap_or(width),
         );
-        let [seconds, first, check] = measure(step)?;
+        let ([seconds, first, check], peak) = (measure(step)?, peak_bytes().unwrap_or(0));
         println!(
-            r#"{{"name": "{name}", "seconds": {seconds:e}, "first": {first:e}, "check": {check:e}}}"#
+            r#"{{"name": "{name}", "seconds": {seconds:e}, "first": {first:e}, "check": {check:e}, "peak": {peak}}}"#
         );
     }
     Ok(())
@@ -69,4 +77,11 @@ fn measure(mut step: Step) -> Result<[f64; 3]> {
     times.sort_by(f64::total_cmp);
     let median = (times[(times.len() - 1) / 2] + times[times.len() / 2]) / 2.0;
     Ok([median, first, check])
+}
+
+/// The most memory that the process has had resident, where Linux tells it.
+fn peak_bytes() -> Option<usize> {
+    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+    let kibibytes = status.split("VmHWM:").nth(1)?.split_whitespace().next()?;
+    Some(1024 * kibibytes.parse::<usize>().ok()?)
 }

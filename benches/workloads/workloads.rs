@@ -4,6 +4,7 @@ use luxel::functional::bias_activation;
 use luxel::prelude::*;
 
 use crate::problem::Problem;
+use crate::resnet::resnet18;
 
 /// Does all of a workload's work again, and gives its result.
 pub type Step = Box<dyn FnMut() -> Result<Tensor>>;
@@ -28,23 +29,32 @@ pub const WORKLOADS: &[Workload] = &[
     Workload { name: "attention", batch: 16, width: 128, build: attention },
     Workload { name: "dense", batch: 512, width: 1024, build: dense },
     Workload { name: "bias_act", batch: 1024, width: 1024, build: bias_act },
+    Workload { name: "resnet", batch: 1, width: 224, build: resnet },
 ];
 
 /// A whole training step: the loss, its gradient, and Adam's update.
 fn training<B: Tree + 'static>(
+    problem: &Problem,
     model: impl Layer + Clone + 'static,
     (ps, st): (Params, State),
     batch: B,
     objective: impl Fn(&Bound, &B) -> Result<Tensor> + Send + Sync + 'static,
 ) -> Step {
     let mut trainer = Trainer::new(model, ps, st, Adam::new(1e-3), objective);
+    if problem.is_eager {
+        trainer = trainer.eager();
+    }
     Box::new(move || trainer.step(&batch))
 }
 
-fn compiled<X: Tree + 'static>(
+fn function<X: Tree + 'static>(
+    problem: &Problem,
     x: X,
     f: impl Fn(&X) -> Result<Tensor> + Send + Sync + 'static,
 ) -> Step {
+    if problem.is_eager {
+        return Box::new(move || f(&x));
+    }
     let f = compile(f);
     Box::new(move || f.call(&x))
 }
@@ -52,21 +62,21 @@ fn compiled<X: Tree + 'static>(
 fn classification(mut problem: Problem, model: Chain, input: &[usize]) -> Step {
     let (start, x, labels) =
         (problem.setup(&model), problem.input(input), problem.labels(input[0]));
-    training(model, start, (x, labels), supervised(cross_entropy))
+    training(&problem, model, start, (x, labels), supervised(cross_entropy))
 }
 
 fn poly(mut problem: Problem, batch: usize, width: usize) -> Step {
     let model = mlp([1, width, 1], Gelu);
     let (start, x, y) =
         (problem.setup(&model), problem.input([batch, 1]), problem.input([batch, 1]));
-    training(model, start, (x, y), supervised(mse))
+    training(&problem, model, start, (x, y), supervised(mse))
 }
 
 fn pinn(mut problem: Problem, batch: usize, width: usize) -> Step {
     const VISCOSITY: f64 = 0.01 / std::f64::consts::PI;
     let model = mlp([&[2][..], &[width; 8], &[1]].concat(), Tanh);
     let (start, points) = (problem.setup(&model), problem.input([batch, 2]));
-    training(model, start, points, |net, points| {
+    training(&problem, model, start, points, |net, points| {
         let [x, t] = points.split(1, [1, 1]);
         let u = |x: &Tensor, t: &Tensor| net.call(&concat([x, t], 1));
         let [u0, u_x, u_xx] = derivatives(|x| u(x, &t), &x)?;
@@ -78,13 +88,17 @@ fn pinn(mut problem: Problem, batch: usize, width: usize) -> Step {
 fn laplace(mut problem: Problem, batch: usize, width: usize) -> Step {
     let model = mlp([10, width, width, width, 1], Tanh);
     let (start, x) = (problem.setup(&model), problem.input([batch, 10]));
-    training(model, start, x, |net, x| Ok((laplacian(|x| net.call(x), x)? - 1.0).square().mean(..)))
+    training(&problem, model, start, x, |net, x| {
+        Ok((laplacian(|x| net.call(x), x)? - 1.0).square().mean(..))
+    })
 }
 
 fn jacobian(mut problem: Problem, batch: usize, width: usize) -> Step {
     let model = mlp([width, 128, width], Gelu);
     let ((ps, st), x) = (problem.setup(&model), problem.input([batch, width]));
-    compiled((ps, x), move |(ps, x)| batched_jacobian(|x| Ok(model.apply(x, ps, &st)?.0), x))
+    function(&problem, (ps, x), move |(ps, x)| {
+        batched_jacobian(|x| Ok(model.apply(x, ps, &st)?.0), x)
+    })
 }
 
 fn ode(mut problem: Problem, batch: usize, width: usize) -> Step {
@@ -93,7 +107,7 @@ fn ode(mut problem: Problem, batch: usize, width: usize) -> Step {
     let model = mlp([2, width, width, 2], Tanh);
     let (start, u, target) =
         (problem.setup(&model), problem.input([batch, 2]), problem.input([batch, 2]));
-    training(model, start, (u, target), |net, (u, target)| {
+    training(&problem, model, start, (u, target), |net, (u, target)| {
         let mut u = u.clone();
         for _ in 0..STEPS {
             let k1 = net.call(&u)?;
@@ -128,7 +142,7 @@ fn conv(mut problem: Problem, batch: usize, width: usize) -> Step {
     let layer = Conv::new(width, width, [3, 3]).padding(1).activation(Relu);
     let model = chain![layer.clone(), layer];
     let (start, x) = (problem.setup(&model), problem.input([batch, width, 32, 32]));
-    training(model, start, x, |net, x| Ok(net.call(x)?.square().mean(..)))
+    training(&problem, model, start, x, |net, x| Ok(net.call(x)?.square().mean(..)))
 }
 
 fn lstm(mut problem: Problem, batch: usize, width: usize) -> Step {
@@ -136,14 +150,14 @@ fn lstm(mut problem: Problem, batch: usize, width: usize) -> Step {
     let start = problem
         .setup_in_order(&model, &["weight_ih_l0", "bias_ih_l0", "weight_hh_l0", "bias_hh_l0"]);
     let x = problem.input([batch, 50, 32]);
-    training(model, start, x, |net, x| Ok(net.call(x)?.square().mean(..)))
+    training(&problem, model, start, x, |net, x| Ok(net.call(x)?.square().mean(..)))
 }
 
 fn attention(mut problem: Problem, batch: usize, width: usize) -> Step {
     let model =
         TransformerBlock::new(width, 4, 4 * width).norms(LayerNorm::new([width]).without_affine());
     let (start, x) = (problem.setup(&model), problem.input([batch, 64, width]));
-    training(model, start, x, |net, x| Ok(net.call(x)?.square().mean(..)))
+    training(&problem, model, start, x, |net, x| Ok(net.call(x)?.square().mean(..)))
 }
 
 fn dense(mut problem: Problem, batch: usize, width: usize) -> Step {
@@ -154,7 +168,19 @@ fn dense(mut problem: Problem, batch: usize, width: usize) -> Step {
 
 fn bias_act(mut problem: Problem, batch: usize, width: usize) -> Step {
     let (bias, x) = (problem.input([width]), problem.input([batch, width]));
-    compiled((bias, x), |(bias, x)| {
+    function(&problem, (bias, x), |(bias, x)| {
         grad(|x| Ok(bias_activation(x.clone(), Some(bias), 1, &Gelu)?.sum(..)), x)
     })
+}
+
+fn resnet(mut problem: Problem, batch: usize, width: usize) -> Step {
+    let model = resnet18();
+    let ((ps, st), x) = (problem.setup(&model), problem.input([batch, 3, width, width]));
+    // A norm's weight is near 1, or the image would fade on its way.
+    let lifted = |path: String, leaf: &Tensor| {
+        leaf + f64::from(leaf.rank() == 1 && path.ends_with("weight"))
+    };
+    let ps = ps.with_leaves(ps.named_leaves().into_iter().map(|(path, leaf)| lifted(path, &leaf)));
+    let st = st.with_mode(Mode::Test);
+    function(&problem, x, move |x| Ok(model.apply(x, &ps, &st)?.0))
 }
