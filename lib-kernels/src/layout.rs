@@ -17,6 +17,21 @@ pub struct Span {
 }
 
 impl Span {
+    /// The regions of parts with these lengths that follow each other along an axis.
+    pub fn end_to_end(
+        shape: &[usize],
+        axis: usize,
+        lens: impl Iterator<Item = usize>,
+    ) -> Vec<Region> {
+        let mut region: Region = shape.iter().copied().map(Self::whole).collect();
+        region[axis].len = 0;
+        let next = |len| {
+            region[axis] = Self { start: region[axis].start + region[axis].len, len, step: 1 };
+            region.clone()
+        };
+        lens.map(next).collect()
+    }
+
     pub fn whole(len: usize) -> Self {
         Self { start: 0, len, step: 1 }
     }
@@ -228,4 +243,21 @@ impl Layout {
 /// The element counts before, along and after an axis.
 pub fn split_at_axis(shape: &[usize], axis: usize) -> [usize; 3] {
     [shape[..axis].iter().product(), shape[axis], shape[axis + 1..].iter().product()]
+}
+
+/// Whether the regions are the pieces of one axis, and cover everything once.
+#[doc(hidden)]
+pub fn are_a_partition(regions: &[Region], shape: &[usize]) -> bool {
+    (0..shape.len()).any(|axis| {
+        let is_slab = |region: &Region| {
+            (0..shape.len())
+                .all(|other| other == axis || region[other] == Span::whole(shape[other]))
+        };
+        let mut spans: Vec<_> = regions.iter().map(|region| region[axis]).collect();
+        spans.sort_by_key(|span| span.start);
+        let end = spans.iter().try_fold(0, |end, span| {
+            (span.start == end && span.step == 1).then_some(end + span.len)
+        });
+        end == Some(shape[axis]) && regions.iter().all(is_slab)
+    })
 }

@@ -61,7 +61,7 @@ pub mod internal {
     pub use crate::fourier::Fourier;
     pub use crate::fused::Fused;
     pub use crate::infer::{Spec, SpecRef, checked_len};
-    pub use crate::layout::{Layout, Region, Shape, Span};
+    pub use crate::layout::{Layout, Region, Shape, Span, are_a_partition};
     pub use crate::linalg::{System, Triangle};
     pub use crate::ops::{Binary, Comparison, Reduction, Unary};
     pub use crate::primitive::{ConvOptions, Primitive};

@@ -9,7 +9,7 @@ use super::scalar::Scalar;
 use super::tuning::{BLOCK, GRAIN_ELEMENTS, SHORT_AXIS};
 use crate::buffer::Buffer;
 use crate::error::Result;
-use crate::layout::{Layout, Region, Span};
+use crate::layout::Layout;
 use crate::storage::View;
 
 /// The side of a square that a transposing copy keeps in cache.
@@ -154,50 +154,4 @@ impl<T> Deref for RowMajor<'_, T> {
             Self::Copied(buffer) => buffer,
         }
     }
-}
-
-/// Combines `x` into one region of a row-major array.
-fn write_region<T: Scalar>(
-    out: &mut [T],
-    whole: &Layout,
-    region: &[Span],
-    x: View<T>,
-    combine: impl Fn(T, T) -> T,
-) -> Result<()> {
-    let (x, target) = (RowMajor::new(x)?, whole.sliced(region).coalesced());
-    let stride = target.strides[target.strides.len() - 1] as usize;
-    target.for_each_run(0..x.len(), |position, done, count| {
-        let (out, x) = (&mut out[position..], &x[done..done + count]);
-        if stride == 1 {
-            out.iter_mut().zip(x).for_each(|(out, &x)| *out = combine(*out, x));
-        } else {
-            out.iter_mut().step_by(stride).zip(x).for_each(|(out, &x)| *out = combine(*out, x));
-        }
-    });
-    Ok(())
-}
-
-pub fn assemble<T: Scalar>(
-    parts: &[View<T>],
-    regions: &[Region],
-    shape: &[usize],
-) -> Result<Buffer<T>> {
-    let whole = Layout::row_major(shape.into());
-    let mut out = Buffer::zeros(whole.len())?;
-    for (&part, region) in parts.iter().zip(regions) {
-        write_region(&mut out, &whole, region, part, T::plus)?;
-    }
-    Ok(out)
-}
-
-pub fn concat<T: Scalar>(parts: &[View<T>], axis: usize, shape: &[usize]) -> Result<Buffer<T>> {
-    let whole = Layout::row_major(shape.into());
-    let mut out = Buffer::new(whole.len())?;
-    let mut region: Region = shape.iter().copied().map(Span::whole).collect();
-    for &part in parts {
-        region[axis].len = part.shape()[axis];
-        write_region(&mut out, &whole, &region, part, |_, x| x)?;
-        region[axis].start += part.shape()[axis];
-    }
-    Ok(out)
 }

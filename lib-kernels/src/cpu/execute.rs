@@ -3,13 +3,14 @@
 use smallvec::SmallVec;
 
 use super::conv::Conv;
-use super::copy::{RowMajor, assemble, concat, copy};
+use super::copy::{RowMajor, copy};
 use super::elementwise::{map, map_masked};
 use super::epilogue::Epilogue;
 #[cfg(feature = "fft")]
 use super::fourier::fft;
 use super::gemm::matmul;
 use super::index::{gather, scatter_add};
+use super::join::{assemble, concat};
 use super::lanes;
 #[cfg(feature = "linalg")]
 use super::linalg::{cholesky, lu, solve};
@@ -119,13 +120,13 @@ impl Cpu {
             }
 
             Primitive::MaxPoolIndex(ref window) => {
-                float!(T => Pooling::new(window, shape(0), &out.shape).max_index::<T>(x.typed()))
+                float!(T => Pooling::new(self, window, shape(0), &out.shape).max_index::<T>(x.typed()))
             }
             Primitive::SumPool(ref window) => {
-                float!(T => Pooling::new(window, shape(0), &out.shape).sum::<T>(x.typed()))
+                float!(T => Pooling::new(self, window, shape(0), &out.shape).sum::<T>(x.typed()))
             }
             Primitive::SumUnpool { ref window, .. } => {
-                float!(T => Pooling::new(window, &out.shape, shape(0)).spread::<T>(x.typed()))
+                float!(T => Pooling::new(self, window, &out.shape, shape(0)).spread::<T>(x.typed()))
             }
 
             #[cfg(feature = "linalg")]
@@ -193,7 +194,7 @@ impl Cpu {
                     epilogue,
                 )
             }
-            Fused::MaxPool(window) => Pooling::new(window, x.shape(), &out.shape).max(x),
+            Fused::MaxPool(window) => Pooling::new(self, window, x.shape(), &out.shape).max(x),
         }
     }
 

@@ -33,7 +33,13 @@ impl<'a> Indices<'a> {
             RowMajor::new(index)?
         };
         let is_outside = |&index: &i64| index as u64 >= len as u64;
-        if let Some(index) = values.iter().copied().find(is_outside) {
+        // The sign bits tell whether to search, in a loop that vectorises.
+        let signs = values
+            .iter()
+            .fold(0, |signs, &index| signs | index | (len as i64 - 1).wrapping_sub(index));
+        if signs < 0
+            && let Some(index) = values.iter().copied().find(is_outside)
+        {
             return Err(Error::index(index, axis, len));
         }
         Ok(Self { values, count, inner, whole_rows })

@@ -9,6 +9,7 @@ mod execute;
 mod fourier;
 mod gemm;
 mod index;
+mod join;
 mod lanes;
 #[cfg(feature = "linalg")]
 mod linalg;

@@ -11,6 +11,7 @@
 #![allow(unsafe_code)]
 
 use std::any::Any;
+use std::cell::Cell;
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
@@ -28,6 +29,11 @@ const SHIFT: Duration = Duration::from_millis(20);
 
 static THREAD_LIMIT: AtomicUsize = AtomicUsize::new(usize::MAX);
 
+thread_local! {
+    /// Whether this thread is at one of so many items that no other is free to help it.
+    static IS_ALONE: Cell<bool> = const { Cell::new(false) };
+}
+
 /// Limits the threads that one operation or compiled call uses, counting the caller's, from now
 /// on and in the whole process. Zero lifts the limit. Results do not change.
 pub fn set_max_threads(threads: usize) {
@@ -39,20 +45,31 @@ pub fn set_max_threads(threads: usize) {
 pub fn max_threads() -> usize {
     // Asking rayon would start its pool.
     let limit = THREAD_LIMIT.load(Relaxed);
-    if limit == 1 { 1 } else { limit.min(rayon::current_num_threads()) }
+    if limit == 1 || IS_ALONE.get() { 1 } else { limit.min(rayon::current_num_threads()) }
 }
 
 /// Calls `work` on disjoint ranges that cover `0..units`, each of at least about `grain` units.
 pub fn for_each_range(units: usize, grain: usize, work: impl Fn(Range<usize>) + Sync) {
+    // Extra tasks even out slow cores, but repeat some preparation; only long kernels get many.
     let grains = units / grain.max(1);
+    in_ranges(units, grains, grains / 64, &work);
+}
+
+/// Like `for_each_range`, for units that share no preparation.
+pub fn for_each_short_range(units: usize, grain: usize, work: impl Fn(Range<usize>) + Sync) {
+    let grains = units / grain.max(1);
+    in_ranges(units, grains, grains, &work);
+}
+
+#[inline(always)]
+fn in_ranges(units: usize, grains: usize, tasks: usize, work: &(impl Fn(Range<usize>) + Sync)) {
     let threads = if grains < 2 { 1 } else { max_threads() };
     if threads == 1 {
         return if units > 0 {
             work(0..units)
         };
     }
-    // Extra tasks even out slow cores, but repeat some packing; only long kernels get many.
-    let tasks = (grains / 64).clamp(2 * threads, 16 * threads).min(grains);
+    let tasks = tasks.clamp(2 * threads, 16 * threads).min(grains);
     let boundary = |task: usize| (task as u128 * units as u128 / tasks as u128) as usize;
     run(tasks, threads.min(tasks), &|task| work(boundary(task)..boundary(task + 1)));
 }
@@ -81,8 +98,11 @@ pub fn for_each_item<T: Send>(items: &mut [T], work: impl Fn(&mut T) + Sync) {
         return items.iter_mut().for_each(work);
     }
     let items = Shared::new(items);
-    // SAFETY: each task runs once.
-    run(count, threads.min(count), &|index| work(unsafe { &mut items.slice(index..index + 1)[0] }));
+    run(count, threads.min(count), &|index| {
+        IS_ALONE.set(count >= threads);
+        // SAFETY: each task runs once.
+        work(unsafe { &mut items.slice(index..index + 1)[0] });
+    });
 }
 
 /// One kernel's tasks.
@@ -116,6 +136,7 @@ impl Job {
             if let Err(payload) = catch_unwind(AssertUnwindSafe(|| task(index))) {
                 lock(&self.panic).get_or_insert(payload);
             }
+            IS_ALONE.set(false);
             self.unfinished.fetch_sub(1, Release);
         }
     }

@@ -2,18 +2,27 @@
 
 use std::hint::select_unpredictable;
 
+use fearless_simd::prelude::*;
+
 use super::copy::RowMajor;
+use super::gemm::pack::{Matrix, pack};
+use super::lanes::{self, Lanes};
 use super::parallel::for_each_chunk;
 use super::ranges::unravel;
-use super::scalar::{Real, Scalar};
+use super::scalar::{Real, Scalar, Vector};
+use super::simd::{Cpu, vectorized};
 use super::tuning::{BLOCK, GRAIN_ELEMENTS, REDUCTION_FAN};
 use crate::buffer::Buffer;
 use crate::error::Result;
 use crate::storage::View;
 use crate::window::{WindowAxes, WindowAxis, space_in_3d};
 
+/// A vector of planes this large still fits the last-level cache.
+const MAX_VECTORISED_PLANE: usize = 1 << 16;
+
 /// A window sliding over each channel of each sample.
 pub struct Pooling {
+    cpu: Cpu,
     axes: [WindowAxis; 3],
     input: [usize; 3],
     output: [usize; 3],
@@ -21,7 +30,7 @@ pub struct Pooling {
 }
 
 /// For consecutive windows, the positions in a plane that they cover.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Windows {
     positions: Vec<usize>,
     ends: Vec<usize>,
@@ -36,9 +45,10 @@ impl Windows {
 }
 
 impl Pooling {
-    pub fn new(window: &WindowAxes, input: &[usize], output: &[usize]) -> Self {
+    pub fn new(cpu: Cpu, window: &WindowAxes, input: &[usize], output: &[usize]) -> Self {
         let planes = input[0] * input[1];
         Self {
+            cpu,
             axes: window.in_3d(),
             input: space_in_3d(input),
             output: space_in_3d(output),
@@ -96,11 +106,73 @@ impl Pooling {
         Ok(out)
     }
 
+    /// Whether there are planes to fill a vector, few enough positions to count in a float, and
+    /// enough work to pay for turning the planes round.
+    fn suits_vectors<T: Real>(&self) -> bool {
+        let ([in_len, out_len], taps) =
+            (self.lens(), self.axes.iter().map(|axis| axis.kernel).product::<usize>());
+        2 * self.planes >= self.cpu.vector_len::<T>()
+            && (1..=MAX_VECTORISED_PLANE).contains(&in_len)
+            && 2 * out_len.saturating_mul(taps) >= in_len
+    }
+
+    /// Converts each window's first maximum, or its position, with a plane in each lane.
+    fn maxima<T: Real, O: Scalar>(
+        &self,
+        x: View<T>,
+        gives_positions: bool,
+        convert: impl Fn(T) -> O + Sync,
+    ) -> Result<Buffer<O>> {
+        let ([in_len, out_len], lanes) = (self.lens(), self.cpu.vector_len::<T>());
+        let (x, mut out) = (RowMajor::new(x)?, Buffer::new(self.planes * out_len)?);
+        let (mut groups, width) = (Vec::new(), out_len.next_multiple_of(lanes));
+        self.for_each_group(|_, windows| groups.push(windows.clone()));
+        for_each_chunk(&mut out, lanes * out_len, GRAIN_ELEMENTS / lanes / in_len, |units, out| {
+            let [mut turned, mut found] =
+                [in_len.max(width), out_len].map(|len| Buffer::scratch(len * lanes));
+            for (unit, out) in units.zip(out.chunks_mut(lanes * out_len)) {
+                let planes = Matrix {
+                    data: &x[unit * lanes * in_len..],
+                    row_stride: 1,
+                    column_stride: in_len,
+                };
+                pack(self.cpu, planes, [in_len, out.len() / out_len], &mut turned, lanes);
+                let mut places = found.chunks_exact_mut(lanes);
+                vectorized!(self.cpu, |simd| for windows in &groups {
+                    for (positions, place) in windows.iter().zip(&mut places) {
+                        first_maxima(simd, &turned, positions)[usize::from(gives_positions)]
+                            .store_slice(place);
+                    }
+                });
+                pack(
+                    self.cpu,
+                    Matrix { data: &found, row_stride: 1, column_stride: lanes },
+                    [lanes, out_len],
+                    &mut turned,
+                    width,
+                );
+                for (out, plane) in out.chunks_exact_mut(out_len).zip(turned.chunks_exact(width)) {
+                    vectorized!(self.cpu, |_| lanes::map(Lanes::Each(plane), out, &convert));
+                }
+            }
+        });
+        Ok(out)
+    }
+
     pub fn max<T: Real>(&self, x: View<T>) -> Result<Buffer<T>> {
+        if self.suits_vectors::<T>() {
+            return self.maxima(x, false, |value| value);
+        }
         self.pool(x, |x, positions| x[first_maximum(x, positions)])
     }
 
     pub fn max_index<T: Real>(&self, x: View<T>) -> Result<Buffer<i64>> {
+        // Added to 2⁵², a whole number stands in the lowest bits. Unlike `as`, this vectorises.
+        let whole =
+            |position: T| i64::from((position.to_f64() + (1_u64 << 52) as f64).to_bits() as u32);
+        if self.suits_vectors::<T>() {
+            return self.maxima(x, true, whole);
+        }
         self.pool(x, |x, positions| first_maximum(x, positions) as i64)
     }
 
@@ -140,6 +212,22 @@ fn first_maximum<T: Real>(x: &[T], positions: &[usize]) -> usize {
         best_value = if value > best_value { value } else { best_value };
     }
     best
+}
+
+/// `first_maximum` in each lane: the values, and their positions.
+#[inline(always)]
+fn first_maxima<S: Simd, T: Real>(simd: S, x: &[T], positions: &[usize]) -> [Vector<S, T>; 2] {
+    let lanes = Vector::<S, T>::LEN;
+    let mut best = Vector::<S, T>::splat(simd, T::from_f64(f64::NEG_INFINITY));
+    let mut place = Vector::<S, T>::splat(simd, T::from_f64(f64::from(positions[0] as i32)));
+    for &position in positions {
+        let value = Vector::<S, T>::from_slice(simd, &x[position * lanes..][..lanes]);
+        let wins = !value.simd_le(best) & best.simd_eq(best);
+        place = wins
+            .select(Vector::<S, T>::splat(simd, T::from_f64(f64::from(position as i32))), place);
+        best = wins.select(value, best);
+    }
+    [best, place]
 }
 
 /// Halves large windows, so that their sums are as accurate as a reduction's.

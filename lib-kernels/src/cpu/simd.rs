@@ -4,7 +4,10 @@
 use fearless_simd::aarch64::Neon;
 #[cfg(target_arch = "x86_64")]
 use fearless_simd::x86::{Avx2, Avx512};
-use fearless_simd::{Fallback, Level};
+use fearless_simd::{Fallback, Level, prelude::*};
+
+use super::scalar::{Real, Vector};
+use super::tuning::MAX_LANES;
 
 /// The SIMD instructions that kernels are compiled for, all from one generic source.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -107,6 +110,19 @@ impl Default for Cpu {
     fn default() -> Self {
         Self::new()
     }
+}
+
+/// A mask that holds in this many lanes, or in all of fewer.
+#[inline(always)]
+pub(super) fn first_lanes<S: Simd, T: Real>(
+    simd: S,
+    count: usize,
+) -> <Vector<S, T> as SimdBase<S>>::Mask {
+    let mut indices = Vector::<S, T>::splat(simd, T::ZERO);
+    for (index, lane) in (0..).zip(indices.as_mut_slice()) {
+        *lane = T::from_f64(f64::from(index));
+    }
+    indices.simd_lt(Vector::<S, T>::splat(simd, T::from_f64(f64::from(count.min(MAX_LANES) as u8))))
 }
 
 /// Compiles the body once for each instruction set and runs the right copy. Whatever it calls

@@ -51,5 +51,5 @@ pub const MAX_PARTIAL_SUMS: usize = 16;
 /// Fewer partial results are used where together they would exceed this many elements.
 pub const MAX_PARTIAL_ELEMENTS: usize = 1 << 20;
 
-/// A product's left operand that is larger than this no longer streams from the last-level cache.
-pub const MAX_STREAMED_BYTES: usize = 8 << 20;
+/// The most of a product's left operand that is read again and again from the last-level cache.
+pub const MAX_STREAMED_BYTES: usize = 4 << 20;

@@ -230,3 +230,28 @@ fn small_images_put_channels_along_the_vectors() {
     Conv { batch: BAND_ROWS, ..Conv::new(2 * STRIP_DEPTH + 1, 16, &[Slide::new(1, 1)]) }
         .check_all();
 }
+
+#[test]
+fn three_by_three_windows_over_many_channels() {
+    let padded = |len, padding| Slide { padding, ..same(len) };
+    let even = Conv { batch: 2, ..Conv::new(32, 32, &[same(16), same(30)]) };
+    let odd = Conv { batch: 3, groups: 2, ..Conv::new(33, 35, &[same(13), padded(29, (0, 0))]) };
+    let lopsided = Conv::new(24, STRIP_COLUMNS + 35, &[padded(14, (3, 0)), padded(27, (0, 2))]);
+    let small = Conv { batch: 9, ..Conv::new(STRIP_COLUMNS + 3, 48, &[same(7); 2]) };
+    [even, odd, lopsided, small].iter().for_each(Conv::check_all);
+}
+
+#[test]
+fn an_infinity_among_many_channels_reaches_only_its_windows() {
+    let conv = Conv { batch: 2, ..Conv::new(32, 32, &[same(16), same(30)]) };
+    let (shape, primitive) = (conv.shape(X), Primitive::Conv(conv.options()));
+    let mut x = vec![1.0; shape.iter().product()];
+    x[5 * 30 + 7] = f64::INFINITY;
+    for &dtype in FLOATS {
+        let inputs =
+            [&array(&x, &shape, dtype), &Array::full(&conv.shape(WEIGHT), 1.0, dtype).unwrap()];
+        let y = conv.naive(Y, [X, WEIGHT], &inputs.map(values));
+        assert_eq!(y.iter().filter(|y| y.is_infinite()).count(), 9 * 32);
+        check(&primitive, &inputs, &Expected::exactly(&conv.shape(Y), dtype, y));
+    }
+}

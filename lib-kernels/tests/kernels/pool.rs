@@ -116,3 +116,12 @@ fn the_first_maximum_or_nan_wins_and_padding_never_does() {
         check_max(&x, &sliding, &[1, 5, 1]);
     }
 }
+
+#[test]
+fn planes_around_each_vector() {
+    let slide = |len| Slide { stride: 2, padding: (1, 1), ..Slide::new(len, 3) };
+    for planes in ladder(32) {
+        let sliding = Sliding(vec![slide(7), slide(10)]);
+        Draw::each(FLOATS).for_each(|draw| check_pooling([1, planes], &sliding, draw));
+    }
+}

@@ -7,10 +7,13 @@
 
 use std::ops::Range;
 
+use fearless_simd::prelude::*;
+
 use crate::buffer::Buffer;
 use crate::cpu::parallel::for_each_chunk;
 use crate::cpu::ranges::unravel;
-use crate::cpu::scalar::Real;
+use crate::cpu::scalar::{Real, Vector};
+use crate::cpu::simd::{Cpu, first_lanes, vectorized};
 use crate::cpu::tuning::{GRAIN_ELEMENTS, STRIP_COLUMNS};
 use crate::error::Result;
 use crate::infer::checked_len;
@@ -42,6 +45,19 @@ impl Sweep {
         let count = (len - first).div_ceil(axis.stride);
         Self { count, out_start: first, out_step: axis.stride, step: 1, taps: taps.collect() }
     }
+
+    /// Whether it only copies the one element of an axis.
+    pub fn is_trivial(&self) -> bool {
+        self.count == 1 && self.taps == [(0, 0)]
+    }
+
+    /// For three neighbouring taps that move by one: the least offset, and the taps by ascending offset.
+    pub fn three_neighbours(&self) -> Option<(isize, [usize; 3])> {
+        let mut taps: [_; 3] =
+            self.taps[..].try_into().ok().filter(|_| self.step == 1 && self.out_step == 1)?;
+        taps.sort_by_key(|&(_, offset)| offset);
+        (taps[2].1 - taps[0].1 == 2).then(|| (taps[0].1, taps.map(|(tap, _)| tap)))
+    }
 }
 
 /// One axis of the copy.
@@ -70,6 +86,12 @@ impl GridAxis {
         Self { phases, step: sweep.step, len, taps }
     }
 
+    /// The fewest zeros at either end of any phase.
+    fn least_padding(&self, source_len: usize) -> usize {
+        let insides = (0..self.phases.len()).map(|phase| self.inside(phase, source_len).0);
+        insides.map(|inside| inside.start.min(self.len - inside.end)).min().unwrap_or(0)
+    }
+
     /// The indices of a phase that lie inside a source of this length, and the source index of
     /// the first.
     fn inside(&self, phase: usize, source_len: usize) -> (Range<usize>, usize) {
@@ -86,14 +108,21 @@ pub struct Grid {
     axes: [GridAxis; 3],
     counts: [usize; 3],
     lens: [usize; 3],
+    /// The size of a channel of the source.
+    space: [usize; 3],
+    /// How far the last row reaches into the next.
+    overlap: usize,
     pub channel_len: usize,
     /// For each tap, its row-major index in the kernel and its offset in a channel.
     pub taps: Vec<[usize; 2]>,
 }
 
 impl Grid {
-    pub fn new(sweeps: &[Sweep; 3], kernel: [usize; 3]) -> Result<Self> {
-        let axes = sweeps.each_ref().map(GridAxis::new);
+    pub fn new(sweeps: &[Sweep; 3], kernel: [usize; 3], space: [usize; 3]) -> Result<Self> {
+        let mut axes = sweeps.each_ref().map(GridAxis::new);
+        // The padding after a row is also that before the next one.
+        let overlap = axes[2].least_padding(space[2]).min(axes[2].len - sweeps[2].count);
+        axes[2].len -= overlap;
         let [phases, lens] =
             [axes.each_ref().map(|a| a.phases.len()), axes.each_ref().map(|a| a.len)];
         let channel_len = checked_len([phases, lens].as_flattened())?;
@@ -109,6 +138,8 @@ impl Grid {
             axes,
             counts: sweeps.each_ref().map(|sweep| sweep.count),
             lens,
+            space,
+            overlap,
             channel_len,
             taps,
         })
@@ -139,48 +170,42 @@ impl Grid {
         })
     }
 
-    /// Copies row-major channels of size `space`, leaving room to read whole vectors at the end.
-    pub fn lay_out<T: Real>(
-        &self,
-        source: &[T],
-        channels: usize,
-        space: [usize; 3],
-    ) -> Result<Buffer<T>> {
+    /// Copies row-major channels, leaving room to read whole vectors at the end.
+    pub fn lay_out<T: Real>(&self, cpu: Cpu, source: &[T], channels: usize) -> Result<Buffer<T>> {
         let len = checked_len(&[channels, self.channel_len])?;
-        let mut out = Buffer::new(len + STRIP_COLUMNS)?;
+        let mut out = Buffer::new(len + self.overlap + STRIP_COLUMNS)?;
         out[len..].fill(T::ZERO);
-        let rows = self.row_copies(space);
-        let (source_len, step) = (space.iter().product::<usize>(), self.axes[2].step);
+        let rows = self.row_copies();
+        let (source_len, step) = (self.space.iter().product::<usize>(), self.axes[2].step);
         let is_padded = rows.iter().map(|(run, _)| run.len()).sum::<usize>() < self.channel_len;
         for_each_chunk(
             &mut out[..len],
             self.channel_len,
             GRAIN_ELEMENTS / self.channel_len.max(1),
             |channels, out| {
-                for (channel, out) in channels.zip(out.chunks_exact_mut(self.channel_len)) {
+                vectorized!(cpu, |simd| for (index, channel) in channels.enumerate() {
+                    let out = &mut out[index * self.channel_len..];
                     if is_padded {
-                        out.fill(T::ZERO);
+                        out[..self.channel_len].fill(T::ZERO);
                     }
                     for (run, start) in &rows {
-                        let (source, out) =
-                            (&source[channel * source_len + start..], &mut out[run.clone()]);
-                        if step == 1 {
-                            out.copy_from_slice(&source[..run.len()]);
-                        } else {
-                            out.iter_mut()
-                                .zip(source.iter().step_by(step))
-                                .for_each(|(out, &x)| *out = x);
-                        }
+                        copy_every(
+                            simd,
+                            step,
+                            &source[channel * source_len + start..],
+                            &mut out[run.start..],
+                            run.len(),
+                        );
                     }
-                }
+                });
             },
         );
         Ok(out)
     }
 
     /// The runs of a channel's copy that are not padding, each with its first source index.
-    fn row_copies(&self, space: [usize; 3]) -> Vec<(Range<usize>, usize)> {
-        let phases = self.axes.each_ref().map(|axis| axis.phases.len());
+    fn row_copies(&self) -> Vec<(Range<usize>, usize)> {
+        let (space, phases) = (self.space, self.axes.each_ref().map(|axis| axis.phases.len()));
         let [plane_step, row_step, step] = self.axes.each_ref().map(|axis| axis.step);
         let mut copies: Vec<(Range<usize>, usize)> = Vec::new();
         for phase in 0..phases.iter().product() {
@@ -213,4 +238,29 @@ impl Grid {
 /// The row-major index of an element.
 pub fn ravel(at: [usize; 3], shape: [usize; 3]) -> usize {
     (at[0] * shape[1] + at[1]) * shape[2] + at[2]
+}
+
+/// Copies `len` elements that lie `step` apart. It may write zeros after them, to fill a vector.
+#[inline(always)]
+fn copy_every<S: Simd, T: Real>(simd: S, step: usize, source: &[T], out: &mut [T], len: usize) {
+    let (lanes, zero) = (Vector::<S, T>::LEN, Vector::<S, T>::splat(simd, T::ZERO));
+    let padded = len.next_multiple_of(lanes);
+    if step > 2 || source.len() < step * padded || out.len() < padded {
+        return out[..len]
+            .iter_mut()
+            .zip(source.iter().step_by(step))
+            .for_each(|(out, &x)| *out = x);
+    }
+    for start in (0..len).step_by(lanes) {
+        let mut values = Vector::<S, T>::from_slice(simd, &source[step * start..][..lanes]);
+        if step == 2 {
+            (values, _) = values.deinterleave(Vector::<S, T>::from_slice(
+                simd,
+                &source[2 * start + lanes..][..lanes],
+            ));
+        }
+        first_lanes::<S, T>(simd, len - start)
+            .select(values, zero)
+            .store_slice(&mut out[start..][..lanes]);
+    }
 }

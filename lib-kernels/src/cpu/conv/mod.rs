@@ -3,9 +3,11 @@
 mod correlation;
 mod grid;
 mod weight_gradient;
+mod winograd;
 
 use correlation::Correlation;
 use grid::{Grid, Sweep};
+use winograd::Winograd;
 
 use super::copy::RowMajor;
 use super::epilogue::Epilogue;
@@ -60,8 +62,8 @@ impl Conv {
         self.batch * self.groups * side.channels * side.plane_len()
     }
 
-    fn grid(&self, sweeps: &[Sweep; 3]) -> Result<Grid> {
-        Grid::new(sweeps, self.axes.map(|axis| axis.kernel))
+    fn grid(&self, sweeps: &[Sweep; 3], from: Side) -> Result<Grid> {
+        Grid::new(sweeps, self.axes.map(|axis| axis.kernel), from.space)
     }
 
     fn forward_sweeps(&self) -> [Sweep; 3] {
@@ -111,8 +113,13 @@ impl Conv {
         sweeps: &[Sweep; 3],
         epilogue: Epilogue<T>,
     ) -> Result<()> {
-        let grid = &self.grid(sweeps)?;
-        let image = &grid.lay_out(source, self.batch * self.groups * from.channels, from.space)?;
+        if let Some(winograd) = Winograd::new::<T>(self, [from, to], sweeps)
+            && winograd.run(source, weight, out, epilogue)?
+        {
+            return Ok(());
+        }
+        let grid = &self.grid(sweeps, from)?;
+        let image = &grid.lay_out(self.cpu, source, self.batch * self.groups * from.channels)?;
         Correlation { conv: self, from, to, sweeps, grid, image, weight, epilogue }.run(out)
     }
 }

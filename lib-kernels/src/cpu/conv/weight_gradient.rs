@@ -2,6 +2,7 @@
 //! channels along the vectors.
 
 use super::Conv;
+use super::winograd::Winograd;
 use crate::buffer::Buffer;
 use crate::cpu::copy::{RowMajor, copy};
 use crate::cpu::gemm::microkernel::{Factors, Terms, Write, multiply};
@@ -20,23 +21,50 @@ use crate::storage::View;
 
 impl Conv {
     pub fn weight_gradient<T: Real>(&self, x: View<T>, dy: View<T>) -> Result<Buffer<T>> {
+        let (groups, outputs, rows) = (self.groups, self.y.channels, self.y.weight_stride);
+        if groups * outputs * rows == 0 || self.batch == 0 {
+            return Buffer::zeros(groups * outputs * rows);
+        }
+        let (x, dy) = (RowMajor::new(x)?, RowMajor::new(dy)?);
+        // Strips are equally wide, so that one list of terms serves them all.
+        let strips = outputs.div_ceil(STRIP_COLUMNS);
+        let width = packed_width::<T>(self.cpu, outputs.div_ceil(strips));
+        let winograd = Winograd::new::<T>(self, [self.x, self.y], &self.forward_sweeps());
+        let sums = match winograd
+            .map(|winograd| winograd.weight_gradient([&x, &dy], [strips, width]))
+            .transpose()?
+            .flatten()
+        {
+            Some(sums) => sums,
+            None => self.weight_gradient_in_strips([&x, &dy], [strips, width])?,
+        };
+        let by_output = Layout::row_major([groups * strips, rows, width].into_iter().collect())
+            .permuted(&[0, 2, 1]);
+        let padded = copy(View { data: &sums, layout: &by_output })?;
+        if strips * width == outputs {
+            return Ok(padded);
+        }
+        let mut unpadded = Layout::row_major([groups, strips * width * rows].into_iter().collect());
+        unpadded.shape[1] = outputs * rows;
+        copy(View { data: &padded, layout: &unpadded })
+    }
+
+    /// `[groups, strips, inputs, taps, width]`.
+    fn weight_gradient_in_strips<T: Real>(
+        &self,
+        [x, dy]: [&[T]; 2],
+        [strips, width]: [usize; 2],
+    ) -> Result<Buffer<T>> {
         let (cpu, groups, outputs, rows) =
             (self.cpu, self.groups, self.y.channels, self.y.weight_stride);
         let (len, positions) = (groups * outputs * rows, self.y.plane_len());
-        if len == 0 || self.batch == 0 {
-            return Buffer::zeros(len);
-        }
-        let (dy, grid) = (RowMajor::new(dy)?, self.grid(&self.forward_sweeps())?);
-        let image =
-            grid.lay_out(&RowMajor::new(x)?, self.batch * groups * self.x.channels, self.x.space)?;
+        let grid = self.grid(&self.forward_sweeps(), self.x)?;
+        let image = grid.lay_out(cpu, x, self.batch * groups * self.x.channels)?;
         let channel_starts = (0..self.x.channels).map(|channel| channel * grid.channel_len);
         let row_starts: Vec<_> = channel_starts
             .flat_map(|start| grid.taps.iter().map(move |[_, tap]| start + tap))
             .collect();
 
-        // Strips are equally wide, so that one list of terms serves them all.
-        let strips = outputs.div_ceil(STRIP_COLUMNS);
-        let width = packed_width::<T>(cpu, outputs.div_ceil(strips));
         let depth = positions.div_ceil(positions.div_ceil(STRIP_DEPTH));
         let blocks: Vec<(_, Terms)> = pieces(0..positions, depth)
             .map(|block| {
@@ -50,7 +78,8 @@ impl Conv {
             })
             .collect();
         let (shares, part_len) = (self.batch * blocks.len(), groups * strips * rows * width);
-        let parts = (MAX_PARTIAL_ELEMENTS / len).clamp(1, MAX_PARTIAL_SUMS).min(shares);
+        let most = (MAX_PARTIAL_ELEMENTS / len).min(self.batch * positions / STRIP_DEPTH);
+        let parts = most.clamp(1, MAX_PARTIAL_SUMS).min(shares);
 
         let mut sums = Buffer::new(parts * part_len)?;
         let grain = GRAIN_PRODUCTS / (rows * width * depth).saturating_mul(shares / parts);
@@ -88,15 +117,6 @@ impl Conv {
                 }
             }
         });
-        let sums = sum_parts(cpu, sums, part_len)?;
-        let by_output = Layout::row_major([groups * strips, rows, width].into_iter().collect())
-            .permuted(&[0, 2, 1]);
-        let padded = copy(View { data: &sums, layout: &by_output })?;
-        if strips * width == outputs {
-            return Ok(padded);
-        }
-        let mut unpadded = Layout::row_major([groups, strips * width * rows].into_iter().collect());
-        unpadded.shape[1] = outputs * rows;
-        copy(View { data: &padded, layout: &unpadded })
+        sum_parts(cpu, sums, part_len)
     }
 }

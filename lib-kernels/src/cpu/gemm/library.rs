@@ -4,18 +4,15 @@ use super::pack::Matrix;
 use crate::cpu::scalar::Real;
 use crate::cpu::shared::Block;
 use crate::cpu::simd::{Cpu, InstructionSet};
-use crate::cpu::tuning::{LIBRARY_MIN_SIDE, MAX_STREAMED_BYTES, SHORT_AXIS, STRIP_COLUMNS};
+use crate::cpu::tuning::{LIBRARY_MIN_SIDE, SHORT_AXIS, STRIP_COLUMNS};
 
-/// matrixmultiply packs both operands. That pays in a large product whose left operand is
-/// transposed or does not fit the cache, and in a tall transposed one whose rows would leave much
-/// of our vectors empty. It also knows instruction sets that we do not.
+/// matrixmultiply packs both operands. That pays where the left one is transposed, if the product is
+/// large, or is tall with rows that would leave much of our vectors empty. It also knows instruction
+/// sets that we do not.
 pub fn is_as_fast<T>(cpu: Cpu, a: Matrix<T>, [m, n, k]: [usize; 3]) -> bool {
-    let is_transposed = a.column_stride != 1;
-    let streams_badly = is_transposed || m.saturating_mul(k) > MAX_STREAMED_BYTES / size_of::<T>();
     let is_large = m.min(n).min(k) >= LIBRARY_MIN_SIDE;
     let is_tall = m >= LIBRARY_MIN_SIDE && (SHORT_AXIS..STRIP_COLUMNS / 2).contains(&n);
-    (is_large && streams_badly)
-        || (is_tall && is_transposed)
+    a.column_stride != 1 && (is_large || is_tall)
         || cpu.instruction_set() == InstructionSet::Portable
 }
 

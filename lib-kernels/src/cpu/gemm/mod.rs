@@ -19,14 +19,14 @@ use pack::{Matrix, pack, packed_width};
 use super::copy::copy;
 use super::epilogue::{Channels, Epilogue, Finisher};
 use super::lanes::accumulate;
-use super::parallel::for_each_range;
+use super::parallel::{for_each_chunk, for_each_short_range, max_threads};
 use super::ranges::{piece, pieces, unravel};
 use super::scalar::Real;
 use super::shared::{Block, Shared};
 use super::simd::Cpu;
 use super::tuning::{
-    BAND_ROWS, GRAIN_PRODUCTS, LIBRARY_COLUMNS, MAX_PARTIAL_SUMS, STRIP_COLUMNS, STRIP_DEPTH,
-    TILE_ROWS,
+    BAND_ROWS, GRAIN_ELEMENTS, GRAIN_PRODUCTS, LIBRARY_COLUMNS, MAX_PARTIAL_SUMS,
+    MAX_STREAMED_BYTES, STRIP_COLUMNS, STRIP_DEPTH, TILE_ROWS,
 };
 use crate::buffer::Buffer;
 use crate::error::Result;
@@ -104,8 +104,10 @@ pub fn sum_parts<T: Real>(cpu: Cpu, parts: Buffer<T>, len: usize) -> Result<Buff
         return Ok(parts);
     }
     let mut sum = Buffer::new(len)?;
-    sum.copy_from_slice(&parts[..len]);
-    parts[len..].chunks_exact(len).for_each(|part| accumulate(cpu, &mut sum, part));
+    for_each_chunk(&mut sum, 1, GRAIN_ELEMENTS * len / parts.len(), |range, sum| {
+        sum.copy_from_slice(&parts[range.clone()]);
+        parts[len..].chunks_exact(len).for_each(|part| accumulate(cpu, sum, &part[range.clone()]));
+    });
     Ok(sum)
 }
 
@@ -122,18 +124,15 @@ fn products<T: Real>(
     let use_dots = dots::are_faster(a.matrix(0), b.matrix(0), [m, n, k]);
     let use_library = !use_dots && library::is_as_fast(cpu, a.matrix(0), [m, n, k]);
     let strip_columns = if use_library { LIBRARY_COLUMNS } else { STRIP_COLUMNS };
-    let (strips, row_tiles) = (n.div_ceil(strip_columns), m.div_ceil(TILE_ROWS));
-    let width = packed_width::<T>(cpu, n.min(strip_columns));
-    let grain = GRAIN_PRODUCTS / (TILE_ROWS * width * k.div_ceil(parts));
+    let (strips, width) = (n.div_ceil(strip_columns), packed_width::<T>(cpu, n.min(strip_columns)));
+    let panel_rows = panel_rows::<T>([m, width, k.div_ceil(parts)], parts * batch * strips);
+    let counts = [parts, batch, m.div_ceil(panel_rows), strips];
+    let grain = GRAIN_PRODUCTS / (panel_rows * width * k.div_ceil(parts));
     let c = Shared::new(c);
-    for_each_range(parts * batch * strips * row_tiles, grain, |units| {
+    for_each_short_range(counts.iter().product(), grain, |units| {
         let mut worker = Worker { cpu, packed: None, finisher: epilogue.finisher(cpu) };
-        let mut unit = units.start;
-        while unit < units.end {
-            let [part, matrix, strip, tile] = unravel(unit, [parts, batch, strips, row_tiles]);
-            let tile_count = (row_tiles - tile).min(units.end - unit);
-            let rows = tile * TILE_ROWS..m.min((tile + tile_count) * TILE_ROWS);
-            let columns = piece(strip, n, strip_columns);
+        for [part, matrix, panel, strip] in units.map(|unit| unravel(unit, counts)) {
+            let (rows, columns) = (piece(panel, m, panel_rows), piece(strip, n, strip_columns));
             let terms = part * k / parts..(part + 1) * k / parts;
             let offset = ((part * batch + matrix) * m + rows.start) * n + columns.start;
             // SAFETY: a unit is one tile of `c`, and belongs to one task.
@@ -152,9 +151,23 @@ fn products<T: Real>(
             } else {
                 worker.strip(a, b, terms, &mut block, channels);
             }
-            unit += tile_count;
         }
     });
+}
+
+/// The rows that pass a strip each time that it is packed: as many as fit the cache and leave each
+/// thread about the same work. No sum depends on it.
+fn panel_rows<T>([m, width, k]: [usize; 3], strips: usize) -> usize {
+    /// This many rows take much longer than the packing.
+    const MANY_ROWS: usize = 256;
+    let is_parallel = (m * width * strips).saturating_mul(k) >= 2 * GRAIN_PRODUCTS;
+    let threads = if is_parallel { max_threads() } else { 1 };
+    let in_cache = (m * size_of::<T>()).saturating_mul(k).div_ceil(MAX_STREAMED_BYTES);
+    let mut panels = in_cache.max((4 * threads).div_ceil(strips)).min(m / MANY_ROWS).max(1);
+    while 5 * (panels * strips) < 4 * (panels * strips).next_multiple_of(threads) {
+        panels += 1;
+    }
+    m.div_ceil(panels).next_multiple_of(TILE_ROWS)
 }
 
 /// One thread's working memory.

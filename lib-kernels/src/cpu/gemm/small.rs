@@ -31,10 +31,13 @@ pub fn multiply<T: Real>(
     scratch: &mut Slot,
 ) -> Result<()> {
     let ([rows, all_columns], lanes) = (c.size(), cpu.vector_len::<T>());
-    // The kernels start from a bias with one element for each row, or consecutive ones for each column.
-    if let Some(full) = bias.take_if(|bias| {
-        !matches!([bias.row_stride * (rows - 1), bias.column_stride], [_, 0] | [0, 1])
-    }) {
+    // The kernels start from a bias that repeats along its rows, or has them in whole vectors.
+    let is_usable = |bias: &Matrix<T>| match [bias.row_stride * (rows - 1), bias.column_stride] {
+        [_, 0] | [0, 1] => true,
+        [last_row, 1] => last_row + packed_width::<T>(cpu, all_columns) <= bias.data.len(),
+        _ => false,
+    };
+    if let Some(full) = bias.take_if(|bias| !is_usable(bias)) {
         for row in 0..rows {
             for (column, out) in c.row(row).iter_mut().enumerate() {
                 put(out, full.from(row, column).data[0], write);
@@ -72,42 +75,63 @@ pub fn multiply<T: Real>(
         }
     }
     let width = packed_width::<T>(cpu, columns);
-    for &(mut term) in terms {
-        let Term { b, depth, .. } = term;
-        if b.column_stride != 1 || (depth - 1) * b.row_stride + width > b.data.len() {
-            let packed = scratch.resized::<T>(depth * width)?;
-            pack(cpu, b, [depth, columns], packed, width);
-            term.b = Matrix { data: packed, row_stride: width, column_stride: 1 };
-        }
-        for strip in pieces(0..columns, cpu.max_vectors() * lanes) {
-            let term = Term { b: term.b.from(0, strip.start), ..term };
-            let (mut bias, mut padded) = (bias.map(|bias| bias.from(0, strip.start)), None);
-            if let Some(bias) = bias
-                .as_mut()
-                .filter(|bias| bias.column_stride == 1 && bias.data.len() < width - strip.start)
-            {
-                let padded = padded.insert([T::ZERO; 4 * MAX_LANES]);
-                padded[..strip.len()].copy_from_slice(&bias.data[..strip.len()]);
-                bias.data = padded;
-            }
-            let c = &mut c.part(0..rows, strip);
-            match c.size()[1] {
-                len if len <= lanes => {
-                    vectorized!(cpu, |simd| tiles::<_, T, 1>(simd, term, bias, c, write))
-                }
-                len if len <= 2 * lanes => {
-                    vectorized!(cpu, |simd| tiles::<_, T, 2>(simd, term, bias, c, write))
-                }
-                len if len <= 3 * lanes => {
-                    vectorized!(cpu, |simd| tiles::<_, T, 3>(simd, term, bias, c, write))
-                }
-                _ => vectorized!(cpu, |simd| tiles::<_, T, 4>(simd, term, bias, c, write)),
-            }
+    let is_readable = |&Term { b, depth, .. }: &Term<T>| {
+        b.column_stride == 1 && (depth - 1) * b.row_stride + width <= b.data.len()
+    };
+    // Terms that need no packing are summed in registers together.
+    for run in terms.chunk_by(|a, b| is_readable(a) && is_readable(b)) {
+        let c = &mut c.part(0..rows, 0..columns);
+        if is_readable(&run[0]) {
+            by_tiles(cpu, run, bias, c, write);
+        } else {
+            let packed = scratch.resized::<T>(run[0].depth * width)?;
+            pack(cpu, run[0].b, [run[0].depth, columns], packed, width);
+            by_tiles(
+                cpu,
+                &[Term {
+                    b: Matrix { data: packed, row_stride: width, column_stride: 1 },
+                    ..run[0]
+                }],
+                bias,
+                c,
+                write,
+            );
         }
         (bias, write) = (None, Write::Add);
     }
     Ok(())
 }
+
+/// Each `b` can be read in whole vectors.
+fn by_tiles<T: Real>(
+    cpu: Cpu,
+    terms: &[Term<T>],
+    bias: Option<Matrix<T>>,
+    c: &mut Block<T>,
+    write: Write,
+) {
+    let ([rows, columns], lanes) = (c.size(), cpu.vector_len::<T>());
+    for strip in pieces(0..columns, cpu.max_vectors() * lanes) {
+        let (mut bias, mut padded) = (bias.map(|bias| bias.from(0, strip.start)), None);
+        if let Some(bias) = bias.as_mut().filter(|bias| {
+            bias.column_stride == 1 && bias.data.len() < packed_width::<T>(cpu, strip.len())
+        }) {
+            let padded = padded.insert([T::ZERO; 4 * MAX_LANES]);
+            padded[..strip.len()].copy_from_slice(&bias.data[..strip.len()]);
+            bias.data = padded;
+        }
+        let (terms, c) = ((terms, strip.start), &mut c.part(0..rows, strip));
+        match c.size()[1].div_ceil(lanes) {
+            1 => vectorized!(cpu, |simd| tiles::<_, T, 1>(simd, terms, bias, c, write)),
+            2 => vectorized!(cpu, |simd| tiles::<_, T, 2>(simd, terms, bias, c, write)),
+            3 => vectorized!(cpu, |simd| tiles::<_, T, 3>(simd, terms, bias, c, write)),
+            _ => vectorized!(cpu, |simd| tiles::<_, T, 4>(simd, terms, bias, c, write)),
+        }
+    }
+}
+
+/// Some terms, and the column of their right factors at which a strip begins.
+type Strip<'a, T> = (&'a [Term<'a, T>], usize);
 
 #[inline(always)]
 fn put<T: Real>(out: &mut T, value: T, write: Write) {
@@ -117,7 +141,7 @@ fn put<T: Real>(out: &mut T, value: T, write: Write) {
 #[inline(always)]
 fn tiles<S: Simd, T: Real, const VECTORS: usize>(
     simd: S,
-    term: Term<T>,
+    strip: Strip<T>,
     bias: Option<Matrix<T>>,
     c: &mut Block<T>,
     write: Write,
@@ -126,10 +150,10 @@ fn tiles<S: Simd, T: Real, const VECTORS: usize>(
     while row < rows {
         row += match rows - row {
             // Two tiles of four keep more sums in flight than one of six and one of two.
-            4 | 5 | 8 => tile::<S, T, 4, VECTORS>(simd, term, bias, c, row, write),
-            TILE_ROWS.. => tile::<S, T, TILE_ROWS, VECTORS>(simd, term, bias, c, row, write),
-            2.. => tile::<S, T, 2, VECTORS>(simd, term, bias, c, row, write),
-            _ => tile::<S, T, 1, VECTORS>(simd, term, bias, c, row, write),
+            4 | 5 | 8 => tile::<S, T, 4, VECTORS>(simd, strip, bias, c, row, write),
+            TILE_ROWS.. => tile::<S, T, TILE_ROWS, VECTORS>(simd, strip, bias, c, row, write),
+            2.. => tile::<S, T, 2, VECTORS>(simd, strip, bias, c, row, write),
+            _ => tile::<S, T, 1, VECTORS>(simd, strip, bias, c, row, write),
         };
     }
 }
@@ -137,7 +161,7 @@ fn tiles<S: Simd, T: Real, const VECTORS: usize>(
 #[inline(always)]
 fn tile<S: Simd, T: Real, const ROWS: usize, const VECTORS: usize>(
     simd: S,
-    Term { a, b, depth }: Term<T>,
+    (terms, column): Strip<T>,
     bias: Option<Matrix<T>>,
     c: &mut Block<T>,
     first: usize,
@@ -153,18 +177,24 @@ fn tile<S: Simd, T: Real, const ROWS: usize, const VECTORS: usize>(
                     VECTORS];
             }
         }
-        Some(bias) => sums = [load(simd, &bias.data[..VECTORS * lanes]); ROWS],
+        Some(bias) => {
+            for (i, sums) in sums.iter_mut().enumerate() {
+                *sums = load(simd, &bias.from(first + i, 0).data[..VECTORS * lanes]);
+            }
+        }
     }
-    let mut rows = [a.data; ROWS];
-    for (i, row) in rows.iter_mut().enumerate() {
-        *row = &a.from(first + i, 0).data[..=(depth - 1) * a.column_stride];
-    }
-    assert!(b.from(depth - 1, 0).data.len() >= VECTORS * lanes);
-    for k in 0..depth {
-        // SAFETY: the offsets of the last term were checked above.
-        unsafe {
-            add_products(simd, &mut sums, rows, b.data, [k * a.column_stride, k * b.row_stride])
-        };
+    for &Term { a, b, depth } in terms {
+        let (b, mut rows) = (b.from(0, column), [a.data; ROWS]);
+        for (i, row) in rows.iter_mut().enumerate() {
+            *row = &a.from(first + i, 0).data[..=(depth - 1) * a.column_stride];
+        }
+        assert!(b.from(depth - 1, 0).data.len() >= VECTORS * lanes);
+        for k in 0..depth {
+            // SAFETY: the offsets of the last term were checked above.
+            unsafe {
+                add_products(simd, &mut sums, rows, b.data, [k * a.column_stride, k * b.row_stride])
+            };
+        }
     }
     store(simd, sums, &mut c.part(first..first + ROWS, 0..columns), write);
     ROWS

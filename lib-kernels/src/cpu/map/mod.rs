@@ -33,7 +33,7 @@ pub fn rows_are_usable(columns: usize) -> bool {
 /// The least number of elements worth handing to another thread.
 fn grain(code: &Code) -> usize {
     // The steps of a formula cost less than passes over memory do.
-    (2 * GRAIN_ELEMENTS / (code.cost + 1)).max(BLOCK)
+    (8 * GRAIN_ELEMENTS / (code.cost + 7)).max(BLOCK)
 }
 
 pub fn is_serial(code: &Code, len: usize) -> bool {

@@ -28,6 +28,19 @@ pub fn exp<S: Simd, V: Floats<S>>(x: V) -> V {
     is_zero.select(zero, p.mul_add(scale, scale) * (n - half).power_of_two())
 }
 
+/// `exp` without the care for overflow.
+#[inline(always)]
+fn exp_of_negative<S: Simd, V: Floats<S>>(x: V) -> V {
+    const LIFT: f64 = 64.0;
+    let is_zero = x.simd_lt(x.constant(-(V::BIAS + f64::from(V::MANTISSA_BITS) + 2.0) * LN_2));
+    let zero = x.constant(0.0);
+    let (n, p) = reduce(is_zero.select(zero, x));
+    // 2ⁿ is lifted out of the subnormals, where it has no encoding.
+    let scale =
+        V::from_bits((n + x.constant(V::ROUNDER + V::BIAS + LIFT)).to_bits() << V::MANTISSA_BITS);
+    is_zero.select(zero, p.mul_add(scale, scale) * x.constant(1.0 / (1_u128 << LIFT as u32) as f64))
+}
+
 /// Below this, eˣ − 1 rounds to −1.
 const EXPM1_FLOOR: f64 = -40.0;
 
@@ -51,6 +64,6 @@ pub fn tanh<S: Simd, V: Floats<S>>(x: V) -> V {
 
 #[inline(always)]
 pub fn sigmoid<S: Simd, V: Floats<S>>(x: V) -> V {
-    let (decay, one) = (exp(-x.abs()), x.constant(1.0));
+    let (decay, one) = (exp_of_negative(-x.abs()), x.constant(1.0));
     x.simd_lt(x.constant(0.0)).select(decay, one) / (one + decay)
 }

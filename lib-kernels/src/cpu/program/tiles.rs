@@ -10,10 +10,11 @@ use super::prepared::{Prepared, Step};
 use super::{Context, Workspace, step};
 use crate::cpu::gemm::microkernel::Write;
 use crate::cpu::lanes::accumulate;
-use crate::cpu::parallel::{for_each_item, lock};
+use crate::cpu::parallel::{for_each_chunk, for_each_item, lock};
 use crate::cpu::ranges::pieces;
 use crate::cpu::transfer::transfer;
-use crate::dtype::with_element;
+use crate::cpu::tuning::GRAIN_ELEMENTS;
+use crate::dtype::{Stored, with_element};
 use crate::error::Result;
 use crate::program::{Body, Instruction, Loop, Routine};
 use crate::storage::{Slice, SliceMut, Slot};
@@ -73,9 +74,12 @@ pub(super) fn run(
     let (first, rest) = sums.split_first_mut().expect("a loop has a chunk");
     for (sum, &slot) in sum_slots.iter().enumerate() {
         let (dtype, len) = outer.slots[slot];
-        for other in rest.iter_mut() {
-            with_element!(dtype, T => accumulate::<T>(context.cpu, first[sum].resized(len)?, other[sum].resized(len)?));
-        }
+        with_element!(dtype, T => {
+            let others = rest.iter().map(|other| T::recover(other[sum].slice()).expect("the sums have one type"));
+            for_each_chunk(first[sum].resized::<T>(len)?, 1, GRAIN_ELEMENTS / tiled.chunks, |range, total| {
+                others.clone().for_each(|other| accumulate(context.cpu, total, &other[range.clone()]));
+            });
+        });
         swap(&mut first[sum], &mut slots[slot]);
     }
     Ok(())
