@@ -1,7 +1,7 @@
 //! The sum of the cotangents that reach one tensor.
 
 use luxel_core::internal::{Binary, Primitive, Region, Shape, apply};
-use luxel_core::{Result, Tensor};
+use luxel_core::{Result, Tensor, concat};
 
 /// Cotangents of slices are collected and placed together. Padding each to the whole would cost
 /// the square of the number of slices.
@@ -9,7 +9,12 @@ use luxel_core::{Result, Tensor};
 pub struct Cotangent {
     whole: Option<Tensor>,
     slices: Option<Box<Slices>>,
+    /// Factors `[a, b]` of terms aᵀb, to be multiplied together.
+    products: Vec<[Tensor; 2]>,
 }
+
+/// Products are put off until their factors have this many rows, which bounds what they hold.
+const STACKED_ROWS: usize = 512;
 
 struct Slices {
     shape: Shape,
@@ -26,6 +31,25 @@ impl Cotangent {
         Ok(())
     }
 
+    /// Adds aᵀb, as a weight gets from each time step. If the factors are smaller than that, stacking
+    /// them costs less than adding each product.
+    pub fn add_product(&mut self, a: &Tensor, b: &Tensor) -> Result<()> {
+        self.products.push([a.clone(), b.clone()]);
+        let (rows, is_thin) =
+            (self.products.len() * a.shape()[0], a.len() + b.len() < a.shape()[1] * b.shape()[1]);
+        // The compiler does this itself, once it knows what runs in tiles.
+        if is_thin && rows < STACKED_ROWS && a.has_values() { Ok(()) } else { self.multiply() }
+    }
+
+    fn multiply(&mut self) -> Result<()> {
+        let [a, b] = match &std::mem::take(&mut self.products)[..] {
+            [] => return Ok(()),
+            [factors] => factors.clone(),
+            products => [0, 1].map(|side| concat(products.iter().map(|factors| &factors[side]), 0)),
+        };
+        self.add(apply(Primitive::MatMul { transposed: [true, false] }, &[&a, &b])?)
+    }
+
     /// Adds a term to one region of a tensor of this shape.
     pub fn add_to_slice(&mut self, shape: &[usize], region: &Region, term: Tensor) {
         let empty =
@@ -37,6 +61,7 @@ impl Cotangent {
 
     /// The sum, where `None` is zero.
     pub fn finish(mut self) -> Result<Option<Tensor>> {
+        self.multiply()?;
         if let Some(slices) = self.slices.take() {
             let Slices { shape, regions, values } = *slices;
             let assemble = Primitive::Assemble { shape, regions: regions.into() };

@@ -58,6 +58,15 @@ pub fn distribute(
             (Primitive::Slice(region), Some(total)) => {
                 total.add_to_slice(shape, region, dy.clone())
             }
+            (&Primitive::MatMul { transposed: [false, is_transposed] }, Some(total))
+                if input == 1 && shape.len() == 2 =>
+            {
+                if is_transposed {
+                    total.add_product(dy, &x[0])?
+                } else {
+                    total.add_product(&x[0], dy)?
+                }
+            }
             (_, Some(total)) => total.add(of_primitive(primitive, x, input, dy)?)?,
         }
     }

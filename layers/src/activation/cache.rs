@@ -74,6 +74,12 @@ impl Activation {
             Self::Elu(value) | Self::Celu(value) => value,
             _ => 0.0,
         };
-        BUILT_IN.get((discriminant(self), option.to_bits()), || Pointwise::trace(composite).ok())
+        BUILT_IN.get((discriminant(self), option.to_bits()), || {
+            let function = Pointwise::trace(composite).ok()?;
+            if let Some(slope) = formulas::slope(self) {
+                function.derivative(|x| Ok(slope(x))).ok()?;
+            }
+            Some(function)
+        })
     }
 }

@@ -24,7 +24,7 @@ pub fn composite(activation: &Activation, x: &Tensor) -> Tensor {
         Elu(alpha) => if_positive(alpha * x.expm1()),
         Celu(alpha) => if_positive(alpha * (x / alpha).expm1()),
         Selu => SELU_SCALE * composite(&Elu(SELU_ALPHA), x),
-        Gelu => gelu(x),
+        Gelu => x * gelu_gate(x).0,
         GeluErf => x * (0.5 + 0.5 * (FRAC_1_SQRT_2 * x).erf()),
         Swish => x * x.sigmoid(),
         HardSwish => x * composite(&HardSigmoid, x),
@@ -44,12 +44,23 @@ pub fn composite(activation: &Activation, x: &Tensor) -> Tensor {
     }
 }
 
-/// (1 + tanh u)/2 is σ(2u), which does not cancel for negative x.
-fn gelu(x: &Tensor) -> Tensor {
-    const SCALE: f64 = SQRT_2 * FRAC_2_SQRT_PI;
+const GELU_LINEAR: f64 = SQRT_2 * FRAC_2_SQRT_PI;
+const GELU_CUBIC: f64 = 0.044715 * GELU_LINEAR;
+
+/// (1 + tanh u)/2 as σ(2u), which does not cancel for negative x; and the x² in it.
+fn gelu_gate(x: &Tensor) -> (Tensor, Tensor) {
     // Beyond ±30 the sigmoid is exactly 0 or 1, and an infinite x² would make the slope NaN.
-    let square = x.square().at_most(900.0);
-    x * (x * (SCALE + SCALE * 0.044715 * square)).sigmoid()
+    let square = x.square().minimum(900.0);
+    ((x * (GELU_LINEAR + GELU_CUBIC * &square)).sigmoid(), square)
+}
+
+/// A shorter form of the slope than differentiating gives, if there is one.
+pub fn slope(activation: &Activation) -> Option<fn(&Tensor) -> Tensor> {
+    matches!(activation, Gelu).then_some(|x| {
+        let (gate, square) = gelu_gate(x);
+        let spread = (1.0 - &gate) * &gate * x;
+        spread * (GELU_LINEAR + 3.0 * GELU_CUBIC * square) + gate
+    })
 }
 
 fn log_cosh(x: &Tensor) -> Tensor {

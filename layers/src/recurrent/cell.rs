@@ -146,7 +146,8 @@ impl Cell {
         all
     }
 
-    /// u or v, by the `side`: `ih` or `hh`.
+    /// u or v, by the `side`: `ih` or `hh`. Where only their sum counts, u has both biases, since a
+    /// sequence computes it once for all steps.
     pub(super) fn project(
         &self,
         x: &Tensor,
@@ -154,8 +155,14 @@ impl Cell {
         side: &str,
         suffix: &str,
     ) -> Result<Tensor> {
-        let get = |name: &str| &ps[&[name, side, suffix].concat()];
-        dense(x, get("weight_"), self.has_bias.then(|| get("bias_")), &Activation::Identity)
+        let get = |name: &str, side: &str| &ps[&[name, side, suffix].concat()];
+        let bias = match (&self.kind, side) {
+            _ if !self.has_bias => None,
+            (Kind::Gru, _) => Some(get("bias_", side).clone()),
+            (_, "ih") => Some(get("bias_", "ih") + get("bias_", "hh")),
+            _ => None,
+        };
+        dense(x, get("weight_", side), bias.as_ref(), &Activation::Identity)
     }
 
     /// The given carry, checked, or the first one for a batch like `x`.

@@ -118,7 +118,7 @@ impl<B: Tree + 'static, R: Outcome, P: Tree + Send + Sync + 'static, S: Tree + '
     /// Sets how many shapes of batch keep their plans, as [`Compiled::capacity`] does.
     #[must_use]
     pub fn capacity(mut self, plans: usize) -> Self {
-        self.step.set_capacity(plans);
+        self.step = self.step.capacity(plans);
         self.gradients.set_capacity(plans);
         self.evaluation.set_capacity(plans);
         self
@@ -194,7 +194,7 @@ impl<B: Tree + 'static, R: Outcome, P: Tree + Send + Sync + 'static, S: Tree + '
 
 impl<B: Clone, R: Clone, P: Tree, S: Tree> Tree for Trainer<B, R, P, S> {
     fn same_structure(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.step.eager, &other.step.eager)
+        Arc::ptr_eq(&self.gradients.eager, &other.gradients.eager)
             && (self.is_eager, self.chunk_size) == (other.is_eager, other.chunk_size)
             && self.ps.same_structure(&other.ps)
             && self.optimiser.same_structure(&other.optimiser)

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use luxel_compile::Plan;
+use luxel_compile::{Compiled, Plan, compile};
 use luxel_core::{Result, Tensor, Tree, TreePath};
 
 use super::Trainer;
@@ -12,7 +12,7 @@ use crate::{Optimiser, Outcome};
 
 /// It takes and gives the leaves of the parameters and the optimiser, which saves rebuilding those
 /// trees, and also gives a `witness`.
-pub type Step<B, R, P, S> = Runner<Arguments<B, P, S>, (Leaves, S, R, Tensor)>;
+pub type Step<B, R, P, S> = Compiled<Arguments<B, P, S>, (Leaves, S, R, Tensor)>;
 
 type Arguments<B, P, S> = (Outline<P>, Leaves, S, B);
 
@@ -44,7 +44,7 @@ pub fn whole_step<B: Tree + 'static, R: Outcome, P: Tree + 'static, S: Tree + 's
     gradients: &Runner<(P, S, B), (R, S, P)>,
 ) -> Step<B, R, P, S> {
     let differentiate = gradients.eager.clone();
-    Runner::new(move |(outline, leaves, st, batch): &Arguments<B, P, S>| {
+    compile(move |(outline, leaves, st, batch): &Arguments<B, P, S>| {
         let ((mut ps, mut optimiser), mut leaves) = ((*outline.0).clone(), leaves.iter().cloned());
         let mut fill = |_: &TreePath, leaf: &mut Tensor| {
             *leaf = leaves.next().expect("the step takes each leaf")
@@ -54,10 +54,8 @@ pub fn whole_step<B: Tree + 'static, R: Outcome, P: Tree + 'static, S: Tree + 's
         let (outcome, st, gradients) = differentiate(&(ps.clone(), st.clone(), batch.clone()))?;
         optimiser.update(&mut ps, &gradients)?;
         let used = gradients.leaves().into_iter().zip(ps.leaves()).zip(optimiser.trained(&ps));
-        let witness = witness(
-            outcome.loss(),
-            used.filter(|(_, is_used)| *is_used).flat_map(|((g, p), _)| [g, p]),
-        )?;
+        let witness =
+            witness(outcome.loss(), used.filter(|(_, is_used)| *is_used).map(|((g, p), _)| g + p))?;
         let moved =
             ps.leaves().into_iter().chain(optimiser.moving_parts().map(|part| part.clone()));
         Ok((moved.collect(), st, outcome, witness))
@@ -76,14 +74,14 @@ impl<B: Tree + 'static, R: Outcome, P: Tree + Send + Sync + 'static, S: Tree + '
     /// parameter or is on another device than they are, and a loss, a gradient or a new parameter
     /// that is not finite. Nothing has changed then.
     pub fn step(&mut self, batch: &B) -> Result<R> {
-        if self.chunk_size.is_some() || self.world.size() > 1 {
+        if self.is_eager || self.chunk_size.is_some() || self.world.size() > 1 {
             let (outcome, st, gradients) = self.checked_gradients(batch)?;
             self.checked_update(&gradients)?;
             self.st = st;
             return Ok(outcome);
         }
         let arguments = self.step_arguments(batch);
-        let (leaves, st, outcome, witness) = self.step.call(&arguments, self.is_eager)?;
+        let (leaves, st, outcome, witness) = self.step.call(&arguments)?;
         if !witness.item()?.is_finite() {
             self.checked_gradients(batch)?;
             self.check_updated(
@@ -106,7 +104,7 @@ impl<B: Tree + 'static, R: Outcome, P: Tree + Send + Sync + 'static, S: Tree + '
     ///
     /// Those of the objective when it is traced.
     pub fn plan(&self, batch: &B) -> Result<Plan> {
-        self.step.compiled.plan(&self.step_arguments(batch))
+        self.step.plan(&self.step_arguments(batch))
     }
 
     fn step_arguments(&self, batch: &B) -> Arguments<B, P, S> {
