@@ -86,7 +86,7 @@ fn main() -> Result<()> {
 
     let angles = Tensor::linspace(-2.5, 2.5, 101, F64).unsqueeze(1);
     let learned_potential = energy(&ps[0], &angles)? - energy(&ps[0], &Tensor::from([[0.0]]))?;
-let by_period = drift.slice(0, 1..).reshape([periods, 100]);
+    let by_period = drift.slice(0, 1..).reshape([periods, 100]);
     let few = angles.slice_step(0, .., 5);
     options.draw(
         "hamiltonian.png",
@@ -97,7 +97,9 @@ let by_period = drift.slice(0, 1..).reshape([periods, 100]);
             Panel::new(format!("the sightings, and {periods} periods"), "q", "p")
                 .points("", &seen.0, &seen.1)
                 .line("", &rollout.0, &rollout.1),
-            Panel::new("the true energy's error", "period", "%").line("highest", &Tensor::arange(periods), &by_period.max(1)).line("lowest", &Tensor::arange(periods), &by_period.min(1)),
+            Panel::new("the true energy's error", "period", "%")
+                .line("highest", &Tensor::arange(periods), &by_period.max(1))
+                .line("lowest", &Tensor::arange(periods), &by_period.min(1)),
         ],
     )?;
 

@@ -11,6 +11,7 @@ use smallvec::SmallVec;
 use crate::import::import;
 use crate::lower::lower;
 use crate::products::{Place, prepare_products};
+use crate::stack::stack_products;
 use crate::tile::tile;
 
 pub struct Function {
@@ -54,7 +55,9 @@ impl Function {
             let (graph, mut tables) = import(&self.graph, self.inputs, &self.outputs)?;
             let device = graph.device()?;
             let graph = match device {
-                Device::Cpu => prepare_products(&tile(graph, &mut tables), Place::Cpu),
+                Device::Cpu => {
+                    prepare_products(&stack_products(&tile(graph, &mut tables)), Place::Cpu)
+                }
                 _ => prepare_products(&graph, Place::Gpu),
             };
             let main = lower(&graph, &mut tables, device)?;

@@ -3,7 +3,7 @@
 use std::ops::Index;
 use std::sync::Arc;
 
-use luxel_core::internal::{Array, Call, Primitive, Spec};
+use luxel_core::internal::{Array, Binary, Call, Primitive, Spec};
 use luxel_core::{Device, Result, ensure};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -74,6 +74,10 @@ impl Node {
 
     pub fn primitive(&self) -> Option<&Primitive> {
         if let Op::Primitive(primitive) = &self.op { Some(primitive) } else { None }
+    }
+
+    pub fn is_addition(&self) -> bool {
+        matches!(self.op, Op::Primitive(Primitive::Binary(Binary::Add)))
     }
 
     pub fn is_fill(&self) -> bool {

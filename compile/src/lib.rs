@@ -26,6 +26,7 @@ mod plan;
 mod products;
 mod schedule;
 mod simplify;
+mod stack;
 mod tile;
 
 pub use compiled::{Compiled, compile};

@@ -76,9 +76,12 @@ fn takes_bias(graph: &Graph, uses: &[usize], y: Id, bias: Id, place: Place) -> b
         .primitive()
         .filter(|view| matches!(view, Primitive::Reshape(_) | Primitive::Permute(_)));
     let product = if view.is_some() { graph[y].arguments[0] } else { y };
-    let is_repeated =
-        graph[bias].is_broadcast() || graph[bias].is_view() && graph[y].shape().first() == Some(&1);
-    if !is_repeated || uses[y] > 1 || uses[product] > 1 || graph[product].primitive().is_none() {
+    // Any other addend is computed by a formula, which can add the product as well.
+    if !graph[bias].is_view()
+        || uses[y] > 1
+        || uses[product] > 1
+        || graph[product].primitive().is_none()
+    {
         return false;
     }
     // Large kernels take one bias for each channel.

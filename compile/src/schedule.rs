@@ -3,7 +3,7 @@
 //! Each node gets a level. The other nodes of a level run first, and then its elementwise ones,
 //! which wait for the last level that they can, so that their results stay in registers.
 
-use luxel_core::internal::{Binary, Formula, FormulaBuilder, Primitive, Step, StepId};
+use luxel_core::internal::{Formula, FormulaBuilder, Primitive, Step, StepId};
 use rustc_hash::FxHashMap;
 
 use crate::graph::{Graph, Id, Node, Op};
@@ -61,7 +61,7 @@ fn levels(graph: &Graph, live: &[Id], uses: &[usize], is_in_tile: bool) -> Vec<u
                     && (is_urgent[x] || !graph[x].is_pointwise())
             };
             let is_running_sum = |&x: &Id| {
-                is_addition(node) && is_addition(&graph[x]) && uses[x] == 1 && levels[x] < ready
+                node.is_addition() && graph[x].is_addition() && uses[x] == 1 && levels[x] < ready
             };
             is_urgent[id] |= arguments.iter().filter(is_freed).count() > 1
                 || arguments.iter().any(is_running_sum);
@@ -85,10 +85,6 @@ fn levels(graph: &Graph, live: &[Id], uses: &[usize], is_in_tile: bool) -> Vec<u
         graph[id].arguments.iter().for_each(|&x| latest[x] = latest[x].min(limit));
     }
     levels
-}
-
-fn is_addition(node: &Node) -> bool {
-    matches!(node.op, Op::Primitive(Primitive::Binary(Binary::Add)))
 }
 
 /// Whether a node sums over a batch, as a weight's gradient does. Running it at once frees its

@@ -125,14 +125,17 @@ impl Panel {
         for Series { label, xy: [x, y], is_line, colour } in &self.series {
             let colour = if self.field.is_some() { WHITE } else { COLOURS[colour % COLOURS.len()] };
             let is_inside = |(x, y): &(f64, f64)| ranges[0].contains(x) && ranges[1].contains(y);
-            let points: Vec<_> = numbers(x)?.into_iter().zip(numbers(y)?).filter(is_inside).collect();
+            let points: Vec<_> =
+                numbers(x)?.into_iter().zip(numbers(y)?).filter(is_inside).collect();
             let radius = if x.len() > 200 { 2 } else { 7 };
             let drawn = match is_line {
                 // One long thick path would get holes where it crosses itself.
-true => chart.draw_series(points.windows(2).map(|ends| PathElement::new(ends, colour.stroke_width(4))))?,
-                false => {
-                    chart.draw_series(points.iter().map(|&at| Circle::new(at, radius, colour.filled())))?
-                }
+                true => chart.draw_series(
+                    points.windows(2).map(|ends| PathElement::new(ends, colour.stroke_width(4))),
+                )?,
+                false => chart.draw_series(
+                    points.iter().map(|&at| Circle::new(at, radius, colour.filled())),
+                )?,
             };
             match (label.is_empty(), is_line) {
                 (true, _) => drawn,

@@ -3,8 +3,8 @@
 use luxel_core::Result;
 use luxel_core::internal::tuning::REDUCTION_FAN;
 use luxel_core::internal::{
-    Access, Formula, Instruction, Kernel, Layout, Primitive, Reduction, Region, Shape, Source,
-    Span, Spec, Write,
+    Access, Formula, Instruction, Kernel, Layout, Primitive, Reduction, Shape, Source, Span, Spec,
+    Write, are_a_partition,
 };
 
 use super::Lowering;
@@ -17,6 +17,11 @@ const MAX_FOLDED: usize = 8 * REDUCTION_FAN;
 
 /// How far back a product looks for one of the same sum to join.
 const NEARBY: usize = 8;
+
+/// A product of fewer terms than this spends much of its time on loading and storing its sum. It
+/// looks as far back as a step of a recurrence is long.
+const SHALLOW: usize = 64;
+const A_STEP_AWAY: usize = 64;
 
 fn transposed_if(x: &Access, is_transposed: bool) -> Access {
     Access {
@@ -66,20 +71,16 @@ impl Lowering<'_> {
                 });
             }
             Primitive::Assemble { ref regions, .. } => {
-                return self.joined(inputs, regions, spec, Write::Add);
+                let write =
+                    if are_a_partition(regions, &spec.shape) { Write::Replace } else { Write::Add };
+                return self.joined(inputs, regions, spec, write);
             }
             Primitive::Concat { axis } => {
-                let mut region: Region = spec.shape.iter().copied().map(Span::whole).collect();
-                region[axis].len = 0;
-                let next = |part: &Access| {
-                    region[axis] = Span {
-                        start: region[axis].start + region[axis].len,
-                        len: part.layout.shape[axis],
-                        step: 1,
-                    };
-                    region.clone()
-                };
-                let regions: Vec<_> = inputs.iter().map(next).collect();
+                let regions = Span::end_to_end(
+                    &spec.shape,
+                    axis,
+                    inputs.iter().map(|part| part.layout.shape[axis]),
+                );
                 return self.joined(inputs, &regions, spec, Write::Replace);
             }
             Primitive::Reduce { op, ref axes } => {
@@ -201,9 +202,15 @@ impl Lowering<'_> {
             matches!(other.kernel, Kernel::Products(_))
                 && other.outputs == [sum]
                 && other.inputs[0].layout.shape[0] == factors[0].layout.shape[0]
-                && other.inputs.len() < 2 * NEARBY
         };
-        if let Some(back) = instructions.iter().rev().take(NEARBY).position(is_alike) {
+        let has_room = |&back: &usize| {
+            let pairs = &instructions[instructions.len() - 1 - back].inputs;
+            let depth: usize = pairs.iter().step_by(2).map(|a| a.layout.shape[1]).sum();
+            pairs.len() < 2 * NEARBY && (back < NEARBY || depth < SHALLOW)
+        };
+        if let Some(back) =
+            instructions.iter().rev().take(A_STEP_AWAY).position(is_alike).filter(has_room)
+        {
             factors.extend(instructions.remove(instructions.len() - 1 - back).inputs);
         }
         self.emit(Kernel::Products(Write::Add), factors, vec![sum]);

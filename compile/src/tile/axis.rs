@@ -87,15 +87,6 @@ impl Flows<'_> {
     fn flow(&self, argument: usize, at: RowAxis) -> AxisFlow {
         match &self.node.op {
             Op::Mask | Op::Fence(_) => AxisFlow::To(at.axis),
-            // Their kernels are already blocked and threaded.
-            Op::Primitive(
-                Primitive::Conv(_)
-                | Primitive::ConvInputGradient { .. }
-                | Primitive::ConvWeightGradient(_),
-            )
-            | Op::Primitive(
-                Primitive::MaxPoolIndex(_) | Primitive::SumPool(_) | Primitive::SumUnpool { .. },
-            ) => AxisFlow::Mixed,
             // An error names a matrix by its place in the whole batch.
             Op::Primitive(Primitive::Lu | Primitive::Cholesky | Primitive::Solve { .. }) => {
                 AxisFlow::Mixed
@@ -131,7 +122,12 @@ impl Flows<'_> {
                     [Some(at.reshaped(to, self.shape(0), self.rows)?)].into_iter().collect(),
                 );
             }
-            Op::Primitive(Primitive::MatMul { .. } | Primitive::Gather { .. }) => true,
+            Op::Primitive(
+                Primitive::MatMul { .. }
+                | Primitive::Gather { .. }
+                | Primitive::Conv(_)
+                | Primitive::ConvInputGradient { .. },
+            ) => true,
             Op::Primitive(_) | Op::Mask | Op::Fence(_) => false,
             _ => return None,
         };

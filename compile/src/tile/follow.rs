@@ -115,6 +115,7 @@ impl Batch {
         {
             let is_layer = match (node.primitive(), node.shape()) {
                 (Some(Primitive::MatMul { transposed: [false, _] }), _) if argument == 0 => true,
+                (Some(Primitive::Conv(_) | Primitive::ConvInputGradient { .. }), _) => true,
                 (Some(Primitive::MatMul { .. }), &[.., rows, columns]) => {
                     argument == 1 && columns / MANY_COLUMNS >= rows
                 }

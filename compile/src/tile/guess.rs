@@ -18,8 +18,17 @@ pub struct Guess {
 }
 
 pub fn guesses(graph: &Graph, uses: &[usize]) -> Vec<Guess> {
-    let is_product =
-        |id: Id| uses[id] > 0 && matches!(graph[id].primitive(), Some(Primitive::MatMul { .. }));
+    let is_product = |id: Id| {
+        uses[id] > 0
+            && matches!(
+                graph[id].primitive(),
+                Some(
+                    Primitive::MatMul { .. }
+                        | Primitive::Conv(_)
+                        | Primitive::ConvInputGradient { .. }
+                )
+            )
+    };
     let mut follows_product = vec![false; graph.nodes.len()];
     for (id, node) in graph.nodes.iter().enumerate() {
         let is_opaque = matches!(node.op, Op::Loop(_) | Op::Host(_));

@@ -9,6 +9,7 @@ mod body;
 mod demand;
 mod follow;
 mod guess;
+mod load;
 mod size;
 
 use luxel_core::internal::{Binary, Primitive, Spec};

@@ -1,16 +1,20 @@
 //! Whether a batch is worth tiling, and in what tiles. It depends on shapes alone.
 
-use luxel_core::internal::Primitive;
 use luxel_core::internal::tuning::{
     GRAIN_PRODUCTS, MAX_LANES, MAX_PARTIAL_ELEMENTS, MAX_PARTIAL_SUMS,
 };
-use rustc_hash::FxHashSet;
 
 use super::follow::{Batch, Class};
+use super::load::Load;
 use crate::graph::Graph;
 
 /// Weights beyond this, with their gradients, would push a tile out of the L2 cache.
 const MAX_WEIGHT_BYTES: usize = 512 << 10;
+
+/// A row that uses each weight this often can wait for it to come from the last-level cache, and a
+/// batch that uses it the square of this pays for the larger partial sums.
+const MUCH_REUSE: usize = 32;
+const MAX_REUSED_WEIGHT_BYTES: usize = 2 << 20;
 
 /// What a tile's values should fit in: most of an L2 cache.
 const TILE_BYTES: usize = 768 << 10;
@@ -35,7 +39,7 @@ pub struct TileSize {
     pub rows: usize,
     /// Whether rows run along the vectors, since the layers' widths would leave them partly empty.
     pub is_feature_major: bool,
-    /// Whether at least one row does.
+    /// Whether a row is at most a few times too large for it.
     pub fits_cache: bool,
     /// Whether there is enough work to share between threads.
     is_parallel: bool,
@@ -44,54 +48,31 @@ pub struct TileSize {
 impl TileSize {
     /// The size, and the multiply-adds that would run in tiles.
     pub fn choose(graph: &Graph, batch: &Batch) -> Option<(Self, usize)> {
-        let (mut weights, mut weight_bytes, mut row_bytes, mut kept_bytes) =
-            (FxHashSet::default(), 0, 1, 0);
-        let (mut products, mut padded, mut elements, mut copies) = (0_usize, 0_usize, 0_usize, 1);
-        for (node, class) in graph.nodes.iter().zip(&batch.classes) {
-            let size = node.spec.dtype.size();
-            match class {
-                Class::Rows(_) => row_bytes = row_bytes.max(node.len() / batch.rows * size),
-                Class::Summed(_) if node.len() * size > MAX_WEIGHT_BYTES => return None,
-                Class::Summed(_) => {}
-                _ => continue,
+        let load @ Load { products, row_bytes, .. } = Load::of(graph, batch);
+        let fits_cache = row_bytes <= 4 * TILE_BYTES;
+        // Large kernels are already blocked and threaded. Tiles beat them only if they keep the
+        // threads as busy, and compute nothing twice.
+        if load.has_convolution || load.weight_bytes > MAX_WEIGHT_BYTES {
+            let is_reused = load.reuse >= MUCH_REUSE
+                && load.reuse.saturating_mul(batch.rows) >= MUCH_REUSE * MUCH_REUSE;
+            let most = if is_reused { MAX_REUSED_WEIGHT_BYTES } else { MAX_WEIGHT_BYTES };
+            if load.weight_bytes > most
+                || !fits_cache
+                || batch.rows < PARALLEL_TILES
+                || batch.loops > 1
+            {
+                return None;
             }
-            elements = elements.saturating_add(node.len());
-            let (Some(Primitive::MatMul { .. }), &[.., rows, columns]) =
-                (node.primitive(), node.shape())
-            else {
-                continue;
-            };
-            let (left, right) = (&graph[node.arguments[0]], graph.unfenced(node.arguments[1]));
-            products = products.saturating_add(left.len().saturating_mul(columns));
-            padded = padded
-                .saturating_add(left.len().saturating_mul(columns.next_multiple_of(MAX_LANES)));
-            if class.row_axis().is_some_and(|at| at.axis + 2 == node.shape().len()) {
-                copies = copies.max(rows / batch.rows);
-                kept_bytes += node.len() / batch.rows * size;
-                weight_bytes += if weights.insert(right) { graph[right].len() * size } else { 0 };
-            } else if class.row_axis().is_some() {
-                kept_bytes += node.len() / batch.rows * size;
-                let is_weight = batch.classes[node.arguments[0]].row_axis().is_none()
-                    && node.shape().len() == 2;
-                weight_bytes += if is_weight && weights.insert(node.arguments[0]) {
-                    left.len() * size
-                } else {
-                    0
-                };
-            }
-        }
-        if weight_bytes > MAX_WEIGHT_BYTES {
-            return None;
         }
         let is_feature_major = batch.rows >= MAX_LANES
-            && products / 3 < padded / 4
-            && 8 * MAX_LANES * row_bytes <= TILE_BYTES;
-        let is_parallel =
-            products.saturating_add(elements.saturating_mul(ELEMENT_COST)) >= 8 * GRAIN_PRODUCTS;
-        // Where each row is several rows of the products, as in a Jacobian, fewer will do.
-        let least = if is_feature_major { MAX_LANES } else { MIN_PRODUCT_ROWS.div_ceil(copies) };
-        // A backward pass keeps about one value for each product, and a few more are in use.
-        let mut rows = (TILE_BYTES / (kept_bytes + 2 * row_bytes)).min(MAX_ROWS);
+            && !load.has_convolution
+            && products / 3 < load.padded_products / 4
+            && 8 * MAX_LANES * load.widest_row_bytes <= TILE_BYTES;
+        let is_parallel = products.saturating_add(load.elements.saturating_mul(ELEMENT_COST))
+            >= 8 * GRAIN_PRODUCTS;
+        let least =
+            if is_feature_major { MAX_LANES } else { MIN_PRODUCT_ROWS.div_ceil(load.reuse) };
+        let mut rows = (TILE_BYTES / row_bytes).min(MAX_ROWS);
         if is_parallel {
             rows = rows.min(batch.rows / PARALLEL_TILES);
         }
@@ -99,21 +80,17 @@ impl TileSize {
         // Even one tile adds its terms in place.
         let has_sums =
             batch.classes.iter().filter(|class| matches!(class, Class::Summed(_))).count() > 1;
-        (rows < batch.rows || has_sums || is_feature_major && products >= MIN_PRODUCTS).then_some((
-            Self {
-                rows,
-                is_feature_major,
-                fits_cache: kept_bytes + 2 * row_bytes <= TILE_BYTES,
-                is_parallel,
-            },
-            products,
-        ))
+        (rows < batch.rows || has_sums || is_feature_major && products >= MIN_PRODUCTS)
+            .then_some((Self { rows, is_feature_major, fits_cache, is_parallel }, products))
     }
 
     /// How many threads can work at once on a loop whose sums have this many elements.
     pub fn chunks(self, rows: usize, sum_len: usize) -> usize {
         let most = if self.is_parallel {
-            (MAX_PARTIAL_ELEMENTS / sum_len.max(1)).clamp(2, MAX_PARTIAL_SUMS)
+            // A power of two divides evenly among the usual numbers of cores.
+            1 << (MAX_PARTIAL_ELEMENTS / sum_len.max(1))
+                .clamp(PARALLEL_TILES, MAX_PARTIAL_SUMS)
+                .ilog2()
         } else {
             1
         };

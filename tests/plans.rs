@@ -1,0 +1,101 @@
+//! Whole models: which of them run in tiles, and that they give what eager code gives.
+
+use luxel::prelude::*;
+
+type Loss = fn(&Bound, &Tensor) -> Result<Tensor>;
+
+fn energy(net: &Bound, x: &Tensor) -> Result<Tensor> {
+    Ok(net.call(x)?.square().mean(..))
+}
+
+fn gradient_penalty(net: &Bound, x: &Tensor) -> Result<Tensor> {
+    Ok(grad(|x| Ok(net.call(x)?.sin().sum(..)), x)?.square().mean(..))
+}
+
+/// Checks the compiled gradient against the eager one, that against forward mode, and the bits on
+/// other thread counts. Gives the plan as text.
+#[track_caller]
+fn checked_plan(model: impl Layer + Clone + 'static, shape: &[usize], loss: Loss) -> String {
+    let mut rng = Rng::new(0).with_dtype(F64);
+    let (ps, st) = model.setup(&mut rng);
+    let at = (ps.clone(), rng.normal(shape));
+    let loss = move |ps: &Params, x: &Tensor| loss(&model.bind(ps, &st), x);
+    let direction = ps.map_leaves(|leaf| rng.normal(leaf.shape()));
+    let slope = jvp(|ps| loss(ps, &at.1), &ps, &direction).unwrap().1.item().unwrap();
+
+    let gradient = move |(ps, x): &(Params, Tensor)| Ok(grad(|ps| loss(ps, x), ps)?.leaves());
+    let (eager, compiled) = (gradient(&at).unwrap(), compile(gradient));
+    let products =
+        eager.iter().zip(direction.leaves()).map(|(g, d)| (g * d).sum(..).item().unwrap());
+    assert!((products.sum::<f64>() - slope).abs() < 1e-11 * (1.0 + slope.abs()));
+    let [one, three] = [1, 3].map(|threads| {
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
+        pool.install(|| compiled.call(&at).unwrap())
+    });
+    assert_eq!(one, three);
+    for (got, want) in one.iter().zip(eager) {
+        let error = (got - &want).abs().max(..) / (1.0 + want.abs().max(..));
+        assert!(error.item().unwrap() < 1e-12, "off by {error}");
+    }
+    compiled.plan(&at).unwrap().to_string()
+}
+
+fn small_convnet() -> Chain {
+    chain![
+        Conv::new(2, 6, [3, 3]).padding(1).activation(Gelu),
+        MaxPool::new([2, 2]),
+        Conv::new(6, 4, [3, 2]).stride(2).groups(2).activation(Tanh),
+        ConvTranspose::new(4, 3, [2, 2]).stride(2),
+        MeanPool::new([2, 2]),
+        Flatten,
+        Dense::new(3 * 3 * 3, 5),
+    ]
+}
+
+#[test]
+fn a_convolutional_network_runs_a_few_samples_at_a_time() {
+    for loss in [energy, gradient_penalty] {
+        for batch in [8, 14, 301] {
+            let plan = checked_plan(small_convnet(), &[batch, 2, 14, 13], loss);
+            assert!(
+                plan.lines()
+                    .filter(|line| line.contains("conv"))
+                    .all(|line| line.starts_with("      ")),
+                "{plan}"
+            );
+        }
+        checked_plan(small_convnet(), &[1, 2, 14, 13], loss);
+    }
+    let wide = Conv::new(32, 32, [3, 3]).padding(1).activation(Relu);
+    assert!(checked_plan(chain![wide.clone(), wide], &[9, 32, 15, 30], energy).contains("loop"));
+}
+
+#[test]
+fn batch_statistics_keep_convolutions_whole() {
+    let model = chain![
+        Conv::new(2, 4, [3, 3]),
+        BatchNorm::new(4).activation(Tanh),
+        Conv::new(4, 2, [3, 3])
+    ];
+    assert!(!checked_plan(model, &[40, 2, 9, 9], energy).contains("loop"));
+}
+
+#[test]
+fn a_transformer_runs_a_sample_at_a_time() {
+    let plan = checked_plan(TransformerBlock::new(96, 4, 384), &[33, 32, 96], energy);
+    assert!(plan.contains("loop(33 rows") && plan.matches("loop").count() == 1, "{plan}");
+}
+
+#[test]
+fn a_weight_gets_one_product_for_all_time_steps() {
+    let products = |steps: usize| {
+        let layer = Recurrent::new(Cell::lstm(3, 150)).final_only();
+        checked_plan(layer, &[2, steps, 3], energy).matches("matmul").count()
+    };
+    assert_eq!(products(12) - products(6), 6 * 2, "a step has one product in each direction");
+    for cell in [Cell::lstm(3, 37), Cell::gru(3, 40)] {
+        for shape in [[1, 530, 3], [19, 40, 3], [50, 5, 3]] {
+            checked_plan(Recurrent::new(cell.clone()), &shape, energy);
+        }
+    }
+}
