@@ -11,7 +11,7 @@ use crate::error::Result;
 use crate::formula::Formula;
 use crate::fused::Fused;
 use crate::infer::Spec;
-use crate::layout::{Region, Span};
+use crate::layout::Span;
 use crate::primitive::Primitive;
 
 fn views(arrays: &[&Array]) -> Vec<View> {
@@ -100,12 +100,13 @@ impl Work {
                 })
             }
             P::Concat { axis } => {
-                let mut region: Region = out.shape().iter().copied().map(Span::whole).collect();
-                inputs.iter().try_for_each(|part| {
-                    region[axis].len = part.shape()[axis];
-                    let place = out.with_layout(out.layout.sliced(&region));
-                    region[axis].start += part.shape()[axis];
-                    self.copy(part, &place, Write::Replace)
+                let regions = Span::end_to_end(
+                    out.shape(),
+                    axis,
+                    inputs.iter().map(|part| part.shape()[axis]),
+                );
+                inputs.iter().zip(&regions).try_for_each(|(part, region)| {
+                    self.copy(part, &out.with_layout(out.layout.sliced(region)), Write::Replace)
                 })
             }
 

@@ -93,6 +93,7 @@ impl<'a> Winograd<'a> {
     }
 
     /// Transforms a block's inputs, into a row for each of these channels.
+    #[expect(clippy::redundant_closure, reason = "only a closure can be marked for inlining")]
     fn transform_inputs<T: Real>(
         &self,
         x: &[T],
