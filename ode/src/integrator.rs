@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use luxel_ad::jvp;
 use luxel_compile::{Compiled, compile};
 use luxel_core::internal::check_same_leaves;
 use luxel_core::{ErrorKind, Result, Tensor, Tree, ensure};
@@ -34,6 +35,9 @@ struct Request<Y, P> {
     wants_dense: bool,
 }
 
+/// A step, and the tangents of its point and its parameters.
+type TangentRequest<Y, P> = (Request<Y, P>, (Point<Y>, P));
+
 #[derive(Clone, Tree)]
 pub struct Stepped<Y> {
     pub to: Point<Y>,
@@ -47,6 +51,7 @@ pub struct Integrator<Y, P> {
     pub solver: Solver,
     pub f: Field<Y, P>,
     compiled: Compiled<Request<Y, P>, Stepped<Y>>,
+    compiled_tangent: Compiled<TangentRequest<Y, P>, (Point<Y>, Tensor)>,
 }
 
 impl<Y: Shared, P: Shared> Integrator<Y, P> {
@@ -55,7 +60,11 @@ impl<Y: Shared, P: Shared> Integrator<Y, P> {
             let (solver, f) = (solver.clone(), f.clone());
             move |request| step(&solver, &f, request)
         });
-        Arc::new(Self { solver, f, compiled })
+        let compiled_tangent = compile({
+            let (solver, f) = (solver.clone(), f.clone());
+            move |request| tangent_step(&solver, &f, request)
+        });
+        Arc::new(Self { solver, f, compiled, compiled_tangent })
     }
 
     pub fn point(&self, t: f64, y: &Y, p: &P) -> Result<Point<Y>> {
@@ -83,6 +92,25 @@ impl<Y: Shared, P: Shared> Integrator<Y, P> {
             })
         }
     }
+
+    /// The tangent of a step's end, and its error in units of the tolerance.
+    pub fn tangent_step(
+        &self,
+        (from, p): &(Point<Y>, P),
+        tangent: &(Point<Y>, P),
+        [t, h]: [f64; 2],
+    ) -> Result<(Point<Y>, Tensor)> {
+        let [t, h] = [t, h].map(|x| scalar_for(&from.slope[0], x));
+        let request = (
+            Request { from: from.clone(), p: p.clone(), t, h, wants_dense: false },
+            tangent.clone(),
+        );
+        if self.solver.is_eager {
+            tangent_step(&self.solver, &self.f, &request)
+        } else {
+            self.compiled_tangent.call(&request)
+        }
+    }
 }
 
 pub fn has_values(tree: &impl Tree) -> bool {
@@ -104,6 +132,47 @@ fn step<Y: Tree, P>(
     f: &Field<Y, P>,
     request: &Request<Y, P>,
 ) -> Result<Stepped<Y>> {
+    let (to, dense, estimate) = attempt(solver, f, request)?;
+    let error =
+        error_norm([&request.from.y, &to.y], &estimate, solver.tolerances_for(request.t.dtype()));
+    Ok(Stepped { to, dense, error })
+}
+
+fn tangent_step<Y: Tree, P: Tree>(
+    solver: &Solver,
+    f: &Field<Y, P>,
+    (request, tangent): &TangentRequest<Y, P>,
+) -> Result<(Point<Y>, Tensor)> {
+    let from = |(from, p): &(Point<Y>, P)| {
+        attempt(solver, f, &Request { from: from.clone(), p: p.clone(), ..request.clone() })
+    };
+    let (_, (to, _, estimate)) = jvp(from, &(request.from.clone(), request.p.clone()), tangent)?;
+    // A tangent begins at about 1, whatever the size of the state.
+    let [relative, absolute] = solver.tolerances_for(request.t.dtype());
+    let error = error_norm([&tangent.0.y, &to.y], &estimate, [relative.max(absolute); 2]);
+    Ok((to, error))
+}
+
+/// It is zero without an estimate, and NaN unless the new state is finite.
+fn error_norm<Y: Tree>(states: [&Y; 2], estimate: &[Tensor], tolerances: [f64; 2]) -> Tensor {
+    let [old, new] = states.map(Tree::leaves);
+    let norm = if estimate.is_empty() {
+        scalar_for(&old[0], 0.0)
+    } else {
+        let sizes: Leaves =
+            old.iter().zip(&new).map(|(old, new)| old.abs().maximum(new.abs())).collect();
+        scaled_norm(estimate, &sizes, tolerances).stop_gradient()
+    };
+    let are_finite = new.iter().map(|leaf| leaf.is_finite().all(..)).reduce(|a, b| a & b);
+    are_finite.expect("a state has a leaf").select(norm, f64::NAN)
+}
+
+/// The step's end, its dense output if that is wanted, and its error if steps are adaptive.
+fn attempt<Y: Tree, P>(
+    solver: &Solver,
+    f: &Field<Y, P>,
+    request: &Request<Y, P>,
+) -> Result<(Point<Y>, Vec<Leaves>, Leaves)> {
     let Request { from, p, t, h, wants_dense } = request;
     let old = from.y.leaves();
     let field = |t: &Tensor, leaves: &[Tensor]| {
@@ -121,23 +190,13 @@ fn step<Y: Tree, P>(
     } else {
         Vec::new()
     };
-
-    let are_finite = y.iter().map(|leaf| leaf.is_finite().all(..)).reduce(|a, b| a & b);
-    let norm = if solver.is_adaptive {
-        ensure!(
-            error.is_some(),
-            Config,
-            "the method has an error_order, but its step gives no error"
-        );
-        let sizes: Leaves =
-            old.iter().zip(&y).map(|(old, new)| old.abs().maximum(new.abs())).collect();
-        scaled_norm(&error.unwrap_or_default(), &sizes, solver.tolerances_for(t.dtype()))
-            .stop_gradient()
-    } else {
-        t.zeros_like()
-    };
-    let error = are_finite.expect("a state has a leaf").select(norm, f64::NAN);
-    Ok(Stepped { to: Point { y: from.y.with_leaves(y), slope }, dense, error })
+    ensure!(
+        error.is_some() || !solver.is_adaptive,
+        Config,
+        "the method has an error_order, but its step gives no error"
+    );
+    let estimate = error.filter(|_| solver.is_adaptive).unwrap_or_default();
+    Ok((Point { y: from.y.with_leaves(y), slope }, dense, estimate))
 }
 
 fn check_part(part: &[Tensor], state: &[Tensor]) -> Result<()> {

@@ -21,6 +21,7 @@ mod integrator;
 mod layer;
 mod methods;
 mod ode;
+mod probe;
 mod solver;
 mod states;
 mod stepper;

@@ -21,6 +21,7 @@ pub struct Solver {
     pub(crate) unroll_limit: usize,
     pub(crate) gradients: Gradients,
     pub(crate) is_eager: bool,
+    pub(crate) follows_derivatives: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,6 +44,7 @@ impl Solver {
             unroll_limit: 500,
             gradients: Gradients::Steps,
             is_eager: false,
+            follows_derivatives: true,
         }
     }
 
@@ -58,8 +60,8 @@ impl Solver {
         Self { tolerances: Some([relative, absolute]), ..self }
     }
 
-    /// Limits the size of a step, so that a brief pulse is not stepped over, or for derivatives
-    /// that change faster than the state. For fixed steps, it replaces their size.
+    /// Limits the size of a step, so that a brief pulse is not stepped over. For fixed steps, it
+    /// replaces their size.
     #[must_use]
     pub fn max_step_size(self, size: f64) -> Self {
         Self { max_step_size: size, ..self }
@@ -93,6 +95,14 @@ impl Solver {
     #[must_use]
     pub fn adjoint(self) -> Self {
         Self { gradients: Gradients::Adjoint, ..self }
+    }
+
+    /// Chooses adaptive steps from the state's error alone, also while the solve is differentiated.
+    /// That is faster, above all where the vector field has kinks, but near an equilibrium the
+    /// derivatives can be wholly wrong.
+    #[must_use]
+    pub fn steps_for_state_only(self) -> Self {
+        Self { follows_derivatives: false, ..self }
     }
 
     /// Runs one operation at a time instead of compiling a step, so that the vector field may branch on values.

@@ -3,9 +3,9 @@
 use luxel_core::{Error, ErrorKind, Result, Tensor, Tree, concat, ensure};
 
 use crate::Solver;
-use crate::control::{Controller, first_size, scaled_norm};
+use crate::control::{Controller, first_size};
 use crate::integrator::{Integrator, Point, Shared, Stepped, has_values, interpolate};
-use crate::stepper::Leaves;
+use crate::probe::Probe;
 
 /// A step that was accepted, as plain numbers from which it can be taken again.
 #[derive(Clone)]
@@ -60,10 +60,6 @@ pub fn total_fixed_steps(solver: &Solver, times: &[f64]) -> f64 {
     times.windows(2).map(|pair| fixed_steps(solver, pair[1] - pair[0])).sum()
 }
 
-/// A state at rest has no error to limit its steps, although its derivatives move. While it is being
-/// differentiated, it takes the span in at least so many.
-const STEPS_AT_REST: f64 = 100.0;
-
 /// A solve under way.
 pub struct Walk<'a, Y, P> {
     integrator: &'a Integrator<Y, P>,
@@ -74,8 +70,7 @@ pub struct Walk<'a, Y, P> {
     /// The size of the next step, with its sign.
     h: f64,
     controller: Option<Controller>,
-    /// The initial state of a solve that is being differentiated, for as long as it has not moved.
-    rest: Option<Leaves>,
+    probe: Option<Probe<Y, P>>,
     pub attempts: usize,
     pub is_dense: bool,
 }
@@ -98,7 +93,7 @@ impl<'a, Y: Shared, P: Shared> Walk<'a, Y, P> {
             t,
             h: 0.0,
             controller: None,
-            rest: None,
+            probe: None,
             attempts: 0,
             is_dense: false,
         };
@@ -120,7 +115,9 @@ impl<'a, Y: Shared, P: Shared> Walk<'a, Y, P> {
         if let Some(order) =
             solver.stepper.error_order().filter(|_| solver.is_adaptive && span != 0.0)
         {
-            let is_traced = (start.clone(), p.clone()).leaves().iter().any(Tensor::is_traced);
+            if solver.follows_derivatives {
+                walk.probe = Probe::new(integrator, t, &start, p)?;
+            }
             let ((y, slope), p) = (
                 (y.clone(), start.slope.clone()).map_leaves(Tensor::untraced),
                 p.map_leaves(Tensor::untraced),
@@ -137,24 +134,19 @@ impl<'a, Y: Shared, P: Shared> Walk<'a, Y, P> {
             let tick = f64::EPSILON * t.abs();
             walk.h = first_size((&leaves, &slope), options, after)?.max(tick).copysign(span);
             walk.controller = Some(Controller::new(order));
-            if is_traced {
-                walk.rest = Some(leaves);
-                walk.slow_if_resting(|_| slope.iter().map(|slope| span * slope).collect())?;
-            }
         }
         Ok((walk, start))
     }
 
-    /// Shortens the next step, unless the state's change is beyond the tolerance or once was.
-    fn slow_if_resting(&mut self, change: impl FnOnce(&[Tensor]) -> Leaves) -> Result<()> {
-        let Some(rest) = self.rest.take() else { return Ok(()) };
-        let tolerances = self.integrator.solver.tolerances_for(rest[0].dtype());
-        if scaled_norm(&change(&rest), &rest, tolerances).untraced().item()? <= 1.0 {
-            let span = (self.times[self.times.len() - 1] - self.times[0]).abs();
-            let longest = (span / STEPS_AT_REST).max(f64::EPSILON * self.t.abs());
-            (self.h, self.rest) = (self.h.clamp(-longest, longest), Some(rest));
-        }
-        Ok(())
+    /// The greater of a step's error and the probe's, which moves on if both are within the tolerance.
+    fn with_probe(&mut self, error: f64, from: &Point<Y>, p: &P, stride: &Stride) -> Result<f64> {
+        let Some(probe) = self.probe.take_if(|_| error <= 1.0) else { return Ok(error) };
+        let Some((moved, own)) = probe.after(self.integrator, from, p, [stride.t, stride.h])?
+        else {
+            return Ok(error);
+        };
+        self.probe = Some(if own <= 1.0 { moved } else { probe });
+        Ok(error.max(own))
     }
 
     pub fn is_done(&self) -> bool {
@@ -191,6 +183,7 @@ impl<'a, Y: Shared, P: Shared> Walk<'a, Y, P> {
                 Err(error) if error.kind() == ErrorKind::NotFinite => f64::NAN,
                 Err(error) => return Err(error.clone()),
             };
+            let error = self.with_probe(error, from, p, &stride)?;
             if let Some(controller) = &mut self.controller {
                 // From the size asked for, since the one taken may have been rounded up to a tick of t.
                 let size = self.h.abs().min(stride.h.abs()) * controller.factor(error);
@@ -203,11 +196,7 @@ impl<'a, Y: Shared, P: Shared> Walk<'a, Y, P> {
             }
             if error <= 1.0 {
                 (self.t, self.reached) = (end, self.reached + stride.outputs.len());
-                let stepped = tried?;
-                self.slow_if_resting(|rest| {
-                    stepped.to.y.leaves().iter().zip(rest).map(|(y, rest)| y - rest).collect()
-                })?;
-                return Ok((stride, stepped));
+                return Ok((stride, tried?));
             }
             cause = tried.err();
         }

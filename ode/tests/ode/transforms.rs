@@ -1,4 +1,4 @@
-use luxel_ad::{check_derivatives, grad, hessian, jvp, vmap};
+use luxel_ad::{check_derivatives, custom_vjp, grad, hessian, jvp, vmap};
 use luxel_compile::compile;
 use luxel_core::{Result, Tensor, Tree};
 use luxel_ode::*;
@@ -108,6 +108,39 @@ fn a_state_at_rest_has_derivatives_that_move() -> Result<()> {
             assert_close(&compile(slopes).call(&x)?, &expected, 1e-5);
         }
     }
+    Ok(())
+}
+
+#[test]
+fn derivatives_limit_the_steps_of_a_state_that_barely_moves_or_partly_rests() -> Result<()> {
+    let error = |solver: Solver, [start, speed, end]: [f64; 3]| {
+        let pendulum = Ode::new(solver, move |_, [q, p, clock]: &[Tensor; 3], (): &()| {
+            Ok([p.clone(), -q.sin(), clock.full_like(speed)])
+        });
+        let angle = |q: &Tensor| {
+            Ok(pendulum.solve_final(&[q.clone(), 0.0.into(), 0.0.into()], &(), [0.0, end])?[0]
+                .clone())
+        };
+        Result::<_>::Ok((grad(angle, &start.into())?.item()? - end.cos()).abs())
+    };
+    let adaptive = Solver::adaptive(Tsit5);
+    for case in [[0.0, 0.0, 200.0], [1e-10, 0.0, 20.0], [1e-8, 0.0, 20.0], [0.0, 1.0, 20.0]] {
+        for solver in
+            [adaptive.clone(), adaptive.clone().checkpoint_every(7), adaptive.clone().eager()]
+        {
+            assert!(error(solver, case)? < 1e-6 * case[2], "{case:?}");
+        }
+        assert!(error(adaptive.clone().steps_for_state_only(), case)? > 0.1, "{case:?}");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_field_without_a_forward_derivative_still_has_a_gradient() -> Result<()> {
+    let negated = custom_vjp(|y: &Tensor| Ok(-y), |_, _, dy: &Tensor| Ok(-dy));
+    let decay = Ode::new(Solver::adaptive(Tsit5), move |_, y: &Tensor, (): &()| negated.call(y));
+    let slope = grad(|y| decay.solve_final(y, &(), [0.0, 1.0]), &Tensor::from(2.0))?;
+    assert_close(&slope, &(-1_f64).exp().into(), 1e-6);
     Ok(())
 }
 
