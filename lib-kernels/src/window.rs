@@ -3,6 +3,7 @@
 use smallvec::SmallVec;
 
 use crate::error::{Result, ensure};
+use crate::infer::checked_len;
 use crate::layout::Shape;
 
 /// Keeps all arithmetic on a window's options far from overflow.
@@ -233,6 +234,7 @@ impl WindowAxes {
             self.kernel(),
             ["depth", "height", "width"][3 - self.len()..].join(", ")
         );
+        checked_len(input)?;
         let space = || self.iter().zip(&input[2..]);
         ensure!(
             space().all(|(axis, &len)| axis.extent() <= axis.padded(len)),
@@ -250,9 +252,10 @@ impl WindowAxes {
     pub fn pooled_shape(&self, input: &[usize]) -> Result<Shape> {
         let output = self.output_shape(input)?;
         for ((axis, &len), &count) in self.iter().zip(&input[2..]).zip(&output[2..]) {
-            let is_padded = axis.before + axis.after > 0;
+            // Any other window begins within the input.
+            let mut doubtful = (0..count.min(axis.before.div_ceil(axis.stride))).chain([count - 1]);
             ensure!(
-                !is_padded || (0..count).all(|output| axis.covered(output, len).next().is_some()),
+                doubtful.all(|output| axis.covered(output, len).next().is_some()),
                 Config,
                 "with padding ({}, {}), a window of shape {:?} covers no element of shape {input:?}",
                 axis.before,

@@ -59,7 +59,9 @@ impl Entries {
     }
 
     pub fn branch(&self, path: &str) -> Self {
-        if let Some(Value::Branch(branch)) = self.find(path) {
+        if path.is_empty() {
+            self.clone()
+        } else if let Some(Value::Branch(branch)) = self.find(path) {
             branch.clone()
         } else {
             Self::default()
@@ -67,7 +69,14 @@ impl Entries {
     }
 
     /// Replaces whatever is at the path or in its way. An empty branch removes the entry.
-    pub fn insert(&mut self, path: &str, mut value: Value) {
+    pub fn insert(&mut self, path: &str, value: Value) {
+        match value {
+            Value::Branch(whole) if path.is_empty() => *self = whole,
+            value => self.insert_below(path, value),
+        }
+    }
+
+    fn insert_below(&mut self, path: &str, mut value: Value) {
         let mut name = path;
         if let Some((first, rest)) = path.split_once('.') {
             if is_empty(&value) && self.find(path).is_none() {
@@ -79,7 +88,7 @@ impl Entries {
             } else {
                 Self::default()
             };
-            branch.insert(rest, value);
+            branch.insert_below(rest, value);
             (name, value) = (first, Value::Branch(branch));
         }
         if !is_empty(&value) {

@@ -57,7 +57,8 @@ impl Params {
         self.marks = (!marks.is_empty()).then(|| Arc::new(marks));
     }
 
-    /// The tensors below a path. It is empty if there are none, as for an activation.
+    /// The tensors below a path, or all of them for `""`. It is empty if there are none, as for an
+    /// activation.
     #[must_use]
     pub fn child(&self, path: &str) -> Self {
         let mut child = Self { entries: self.entries.branch(path), marks: None };

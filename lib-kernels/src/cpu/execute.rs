@@ -44,6 +44,10 @@ impl Cpu {
         out: &Spec,
     ) -> Result<Storage> {
         let (x, dtype) = (inputs[0], inputs[0].slice.dtype());
+        // The other axes of an empty array may be too long to loop over.
+        if out.shape.contains(&0) && inputs.iter().all(|input| input.layout.is_empty()) {
+            return with_element!(out.dtype, T => Ok(Buffer::<T>::new(0)?.into()));
+        }
         let shape = |input: usize| &inputs[input].layout.shape[..];
         macro_rules! any {
             ($T:ident => $kernel:expr) => { with_element!(dtype, $T => Ok($kernel?.into())) };
