@@ -16,7 +16,7 @@ const MAX_LOOPS: usize = 16;
 const NARROW: usize = 4;
 
 /// A product's columns are taken for a batch only if they outnumber its rows by this factor.
-/// Otherwise they are more likely a layer's outputs.
+/// Otherwise, or if the right factor is transposed, they are more likely a layer's outputs.
 const MANY_COLUMNS: usize = 16;
 
 #[derive(Clone, PartialEq)]
@@ -116,7 +116,7 @@ impl Batch {
             let is_layer = match (node.primitive(), node.shape()) {
                 (Some(Primitive::MatMul { transposed: [false, _] }), _) if argument == 0 => true,
                 (Some(Primitive::Conv(_) | Primitive::ConvInputGradient { .. }), _) => true,
-                (Some(Primitive::MatMul { .. }), &[.., rows, columns]) => {
+                (Some(Primitive::MatMul { transposed: [_, false] }), &[.., rows, columns]) => {
                     argument == 1 && columns / MANY_COLUMNS >= rows
                 }
                 _ => false,

@@ -49,7 +49,7 @@ fn lotka_volterra() -> Result<()> {
     check(&Solver::adaptive(Tsit5).adjoint(), f, problem, expected, &[Sweep::reverse()])
 }
 
-/// Steps follow the state, so the sensitivities lag behind it in a jump, but they converge too.
+/// The sensitivities are small differences of what they were within the jump, but they converge too.
 #[test]
 fn van_der_pol_across_a_jump() -> Result<()> {
     let [state, slopes] = [
@@ -70,7 +70,7 @@ fn van_der_pol_across_a_jump() -> Result<()> {
         assert_close(&(end.to_flat()? / &state), &state.ones_like(), 100.0 * tolerance);
         errors.push((found.to_flat()? / &slopes - 1.0).abs().max(..).item()?);
     }
-    assert!(errors[1] < 3e-4 && errors[1] < errors[0] / 10.0, "{errors:?}");
+    assert!(errors[1] < 1e-4 && errors[1] < errors[0] / 10.0, "{errors:?}");
     Ok(())
 }
 

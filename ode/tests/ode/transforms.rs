@@ -167,8 +167,8 @@ fn a_state_is_any_tree_and_a_step_is_traced_once() -> Result<()> {
     assert_close(&slope, &Tensor::from(6.0 * 1_f64.exp()), 1e-10);
     assert_eq!(
         CALLS.load(Relaxed),
-        2 + 6,
-        "two calls choose the first step, and six trace all steps"
+        2 + 1 + 2 * 6,
+        "two calls choose the first step, one starts the probe, and six trace the steps of each"
     );
     Ok(())
 }
