@@ -54,12 +54,16 @@ mod manual {
     mod distributed {}
     #[doc = include_str!("../docs/files.md")]
     mod files {}
+    #[doc = include_str!("../docs/layers.md")]
+    mod layers {}
     #[doc = include_str!("../docs/linear-algebra.md")]
     mod linear_algebra {}
     #[doc = include_str!("../docs/second-order.md")]
     mod second_order {}
     #[doc = include_str!("../docs/training.md")]
     mod training {}
+    #[doc = include_str!("../docs/tutorial.md")]
+    mod tutorial {}
     #[doc = include_str!("../docs/weights.md")]
     mod weights {}
 }

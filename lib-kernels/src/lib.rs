@@ -48,6 +48,7 @@ pub use dtype::{DType, Element, Float};
 pub use error::{Error, ErrorKind, Result};
 pub use formula::Formula;
 pub use linalg::Triangle;
+pub use ndarray;
 pub use term::Term;
 pub use window::{Padding, PerAxis, Window};
 

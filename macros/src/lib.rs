@@ -1,5 +1,7 @@
 //! Luxel's derive macros. Use them through `luxel`, `luxel-core` or `luxel-layers`.
 
+#![forbid(unsafe_code)]
+
 mod layer;
 mod tree;
 
