@@ -74,7 +74,7 @@ fn main() -> Result<()> {
     }
 
     // A quasi-Newton method finds the digits. It keeps its curvature when the points change.
-    let mut minimiser = Minimiser::new(trainer.params().clone(), Bfgs::ss_broyden(), loss)?;
+    let mut minimiser = Minimiser::from_loss(trainer.params().clone(), Bfgs::ss_broyden(), loss)?;
     let mut steps = 0;
     for _ in 0..options.scaled(16) {
         let report = minimiser.run(&points, 250)?;

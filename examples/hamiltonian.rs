@@ -60,7 +60,7 @@ fn main() -> Result<()> {
     let symplectic = learnt.with_solver(Solver::fixed(Verlet, 0.05));
 
     // The loss differentiates a solve whose vector field is itself a derivative.
-    let mut minimiser = Minimiser::new(
+    let mut minimiser = Minimiser::from_loss(
         [potential, kinetic],
         Bfgs::ss_broyden(),
         move |ps, [before, after]: &[Phase; 2]| {

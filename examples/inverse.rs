@@ -81,7 +81,7 @@ fn main() -> Result<()> {
     // The first guess is ten times too high.
     let mut viscosity = 10.0 * VISCOSITY;
     let start = Unknowns { network, log_viscosity: Tensor::from(viscosity.ln()) };
-    let mut minimiser = Minimiser::new(start, Bfgs::ss_broyden(), loss)?;
+    let mut minimiser = Minimiser::from_loss(start, Bfgs::ss_broyden(), loss)?;
     let (mut step, mut steps, mut estimates) = (0, vec![0.0], vec![viscosity]);
     for _ in 0..options.scaled(20) {
         let report = minimiser.run(&draw(minimiser.params())?, 100)?;

@@ -73,11 +73,14 @@ fn main() -> Result<()> {
         )
     };
     let (fit, sampled) = (predict.clone(), times.clone());
-    let mut minimiser =
-        Minimiser::new(trainer.params().clone(), Bfgs::new(), move |model, counts: &Tensor| {
+    let mut minimiser = Minimiser::from_loss(
+        trainer.params().clone(),
+        Bfgs::new(),
+        move |model, counts: &Tensor| {
             let misfit = mse(&fit(&ode, model, &sampled)?, counts)? / counts.var(.., 0);
             Ok(misfit + 3e-5 * model.network.tree_dot(&model.network)?)
-        })?;
+        },
+    )?;
     minimiser.run_until(&counts, options.scaled(300), |report, _| {
         if report.steps % 50 == 0 {
             println!("BFGS step {}: loss {:.5}", report.steps, report.loss);

@@ -34,8 +34,8 @@ pub mod prelude {
     #[cfg(feature = "linalg")]
     pub use crate::Triangle;
     pub use crate::{
-        Bound, DType, Device, Layer, Mode, PadMode, Params, Result, Rng, State, Tensor, Tree,
-        concat, einsum, keep, meshgrid, stack,
+        Bound, DType, Description, Device, Error, ErrorKind, Layer, Mode, PadMode, Params, Result,
+        Rng, State, Tensor, Tree, concat, einsum, keep, meshgrid, stack,
     };
 }
 

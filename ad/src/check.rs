@@ -69,6 +69,7 @@ impl DerivativeCheck {
     ///
     /// Those of [`check_derivatives`].
     pub fn run<X: Tree, Y: Tree>(self, f: impl Fn(&X) -> Result<Y>, at: &X) -> Result<()> {
+        ensure!(self.order > 0, Config, "check_derivatives: an order of 0 checks nothing");
         let is_float = |x: &Tensor| x.dtype().is_float();
         let on_floats = |floats: &Leaves| {
             let mut floats = floats.iter();

@@ -201,3 +201,10 @@ fn weighted_sampling_draws_each_index_from_those_left() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn an_iterator_of_tensors_has_a_sum() {
+    let terms = [Tensor::from([1.0, 2.0]), Tensor::from(10.0)];
+    assert_eq!(terms.iter().sum::<Tensor>(), Tensor::from([11.0, 12.0]));
+    assert_eq!(terms.into_iter().take(1).sum::<Tensor>(), Tensor::from([1.0, 2.0]));
+}

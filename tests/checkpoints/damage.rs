@@ -48,6 +48,8 @@ fn what_does_not_fit_is_refused_with_its_cause() -> Result<()> {
     safetensors::save(&file, &ps)?;
     refuses(&ps, "not a checkpoint");
     checkpoint::save(&file, &ps)?;
+    let as_weights = safetensors::load(&file, &Tensor::from(0.0)).unwrap_err();
+    assert!(as_weights.to_string().contains("it is a checkpoint"), "{as_weights}");
     refuses(&untied(), r#""b" is tied to "a" only in the file"#);
     let mut reordered = ["c", "a", "b"]
         .into_iter()

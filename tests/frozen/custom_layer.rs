@@ -1,5 +1,4 @@
 use luxel::prelude::*;
-use luxel::{Description, Error, ErrorKind};
 
 /// x + sin²(ax)/a, with an a for each feature. It counts the samples that it is trained on.
 #[derive(Clone)]

@@ -46,9 +46,8 @@ pub fn run() -> Result<()> {
         trainer.step(&points)?;
     }
 
-    let (net, state) = (model.clone(), st.clone());
-    let bound_loss = move |ps: &Params, points: &Points| loss(&net.bind(ps, &state), points);
-    let mut minimiser = Minimiser::new(trainer.params().clone(), Bfgs::ss_broyden(), bound_loss)?;
+    let ps = trainer.params().clone();
+    let mut minimiser = Minimiser::new(model.clone(), ps, st.clone(), Bfgs::ss_broyden(), loss)?;
     let report = minimiser.run(&points, 300)?;
 
     let axes = [Tensor::linspace(-5.0, 5.0, 41, F64), Tensor::linspace(0.0, 2.0, 9, F64)];

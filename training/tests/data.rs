@@ -169,7 +169,7 @@ fn uneven_chunks_give_the_whole_batchs_step_and_prediction() -> Result<()> {
     assert!(per_sample.evaluate(&batch).unwrap_err().to_string().contains("single numbers"));
     let (network, state) = (model.clone(), st.clone());
     let minimiser =
-        Minimiser::new(ps.clone(), Lbfgs::new(), move |ps, (x, y): &(Tensor, Tensor)| {
+        Minimiser::from_loss(ps.clone(), Lbfgs::new(), move |ps, (x, y): &(Tensor, Tensor)| {
             mse(&network.apply(x, ps, &state)?.0, y)
         })?;
     let [a, b] = [minimiser.clone(), minimiser.chunk_size(25)]

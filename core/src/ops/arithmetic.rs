@@ -1,5 +1,7 @@
 //! The operators, for tensors, references to them, and `f64` on either side.
 
+use std::borrow::Borrow;
+use std::iter::Sum;
 use std::ops::{Add, AddAssign, Div, DivAssign, Mul, MulAssign, Neg, Sub, SubAssign};
 
 use luxel_lib_kernels::internal::{Binary, Primitive, Unary};
@@ -45,6 +47,18 @@ operators!(
     Mul mul MulAssign mul_assign,
     Div div DivAssign div_assign
 );
+
+/// Adds tensors with broadcasting. It panics on none, whose sum would have no shape and no type.
+impl<T: Borrow<Tensor>> Sum<T> for Tensor {
+    #[track_caller]
+    fn sum<I: Iterator<Item = T>>(mut terms: I) -> Self {
+        let mut total = terms.next().expect("a sum of tensors needs at least one").borrow().clone();
+        for term in terms {
+            total += term.borrow();
+        }
+        total
+    }
+}
 
 impl Neg for &Tensor {
     type Output = Tensor;

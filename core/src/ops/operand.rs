@@ -10,6 +10,10 @@ use crate::trace::apply;
 /// A tensor, a reference to one, or an `f64`, which takes the other argument's type. Sealed.
 ///
 /// There is no implementation for `f32`, since a literal could then be either.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is neither a tensor nor an `f64`",
+    note = "a plain number is an `f64`, and takes the tensor's type: write `2.0` or `n as f64`"
+)]
 pub trait Operand: sealed::Operand {}
 
 impl<T: sealed::Operand> Operand for T {}
@@ -25,6 +29,10 @@ mod sealed {
         Number(f64),
     }
 
+    #[diagnostic::on_unimplemented(
+        message = "`{Self}` is neither a tensor nor an `f64`",
+        note = "a plain number is an `f64`, and takes the tensor's type: write `2.0` or `n as f64`"
+    )]
     pub trait Operand {
         fn argument(&self) -> Argument<'_>;
     }

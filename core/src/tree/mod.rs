@@ -46,7 +46,8 @@ use crate::{Result, Tensor};
 /// # Ok::<(), luxel_core::Error>(())
 /// ```
 #[diagnostic::on_unimplemented(
-    note = "a tree holds tensors; in a derived struct, mark any other field `#[tree(skip)]`"
+    note = "a tree holds tensors; in a derived struct, mark any other field `#[tree(skip)]`",
+    note = "a tree owns its parts; clone a reference, which copies no elements"
 )]
 pub trait Tree: Clone {
     /// Calls `f` on each leaf and its path, which continues `at`, in a fixed order.

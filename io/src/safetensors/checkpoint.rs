@@ -15,7 +15,7 @@ use super::{LoadOptions, SaveOptions};
 use crate::file::{format_error, naming, remove_abandoned_drafts};
 
 const VERSION: u64 = 1;
-const VERSION_KEY: &str = "luxel.checkpoint";
+pub(super) const VERSION_KEY: &str = "luxel.checkpoint";
 const CHECKSUM_KEY: &str = "luxel.crc32";
 
 /// Saves a tree from any device, with its ties and freezes.
@@ -84,7 +84,7 @@ fn open(path: &Path) -> Result<Archive> {
     let metadata = &archive.header.metadata;
     let version = metadata
         .get(VERSION_KEY)
-        .ok_or_else(|| format_error("not a checkpoint: it has no format version"))?;
+        .ok_or_else(|| format_error("not a checkpoint: it has no format version; safetensors::load and load_model read plain weights"))?;
     let number = version.parse::<u64>().ok().filter(|&number| number > 0);
     let number = number.ok_or_else(|| {
         format_error(format!("the checkpoint is damaged: its version is {version:?}"))

@@ -169,7 +169,17 @@ impl<'a> LoadOptions<'a> {
             );
         }
         let Some(&(kind, _)) = faults.first() else { return Ok(()) };
-        let lines: Vec<_> = faults.into_iter().map(|(_, line)| line).collect();
+        let mut lines: Vec<_> = faults.into_iter().map(|(_, line)| line).collect();
+        if !self.is_exact
+            && self.rename.is_none()
+            && header.metadata.contains_key(super::checkpoint::VERSION_KEY)
+        {
+            lines.insert(
+                0,
+                "it is a checkpoint: use checkpoint::load, or LoadOptions::rename for a part"
+                    .to_owned(),
+            );
+        }
         Err(Error::new(kind, format!("the file does not fit the tree:\n  {}", lines.join("\n  "))))
     }
 }

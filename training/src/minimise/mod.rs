@@ -13,9 +13,10 @@ mod report;
 mod vector;
 
 use std::fmt;
+use std::sync::Arc;
 
 use luxel_core::internal::check_same_leaves;
-use luxel_core::{Params, Result, Tensor, Tree, TreePath, ensure};
+use luxel_core::{Bound, Layer, Params, Result, State, Tensor, Tree, TreePath, ensure};
 
 use curvature::Curvature;
 use iteration::iterate;
@@ -37,7 +38,7 @@ use vector::norm;
 /// let rosenbrock = |[x, y]: &[Tensor; 2], (): &()| {
 ///     Ok((1.0 - x).square() + 100.0 * (y - x.square()).square())
 /// };
-/// let mut minimiser = Minimiser::new([-1.0, 1.0].map(Tensor::from), Lbfgs::new(), rosenbrock)?;
+/// let mut minimiser = Minimiser::from_loss([-1.0, 1.0].map(Tensor::from), Lbfgs::new(), rosenbrock)?;
 /// assert_eq!(minimiser.run(&(), 100)?.reason, Some(StopReason::Converged));
 /// assert!((minimiser.params()[0].item()? - 1.0).abs() < 1e-9);
 /// # Ok::<(), luxel_core::Error>(())
@@ -53,6 +54,27 @@ pub struct Minimiser<B, P = Params> {
     known: Option<(Point<P>, B)>,
 }
 
+impl<B: Tree + 'static> Minimiser<B> {
+    /// A minimiser for a model, with an objective like a [`Trainer`](crate::Trainer)'s. Each evaluation
+    /// starts from the state `st`, so dropout keeps one mask, and no running statistic moves.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`from_loss`](Self::from_loss).
+    pub fn new<X, Y>(
+        model: impl Layer<X, Y> + 'static,
+        ps: Params,
+        st: State,
+        method: impl QuasiNewton,
+        objective: impl Fn(&Bound<X, Y>, &B) -> Result<Tensor> + Send + Sync + 'static,
+    ) -> Result<Self> {
+        let model = Arc::new(model);
+        Self::from_loss(ps, method, move |ps, data| {
+            objective(&Layer::<X, Y>::bind(&model, ps, &st), data)
+        })
+    }
+}
+
 impl<B: Tree + 'static, P: Tree + 'static> Minimiser<B, P> {
     /// A minimiser of `loss(parameters, data)`, which starts from `ps`. Frozen leaves, and those
     /// that are not floats, stay as they are. The loss is compiled, and must give the same scalar
@@ -62,7 +84,7 @@ impl<B: Tree + 'static, P: Tree + 'static> Minimiser<B, P> {
     ///
     /// If there is nothing to fit, the history is zero, or the curvature is over the
     /// [memory limit](Bfgs::memory_limit) or cannot be allocated.
-    pub fn new(
+    pub fn from_loss(
         ps: P,
         method: impl QuasiNewton,
         loss: impl Fn(&P, &B) -> Result<Tensor> + Send + Sync + 'static,

@@ -37,8 +37,7 @@ impl Layout {
         let all = 0..recipe.stages.len();
         for (path, p) in ps.named_leaves() {
             let takers = all.clone().filter(|&stage| recipe.stages[stage].applies_to(&path));
-            let is_moved = takers.clone().any(|stage| has_rate(&stage))
-                || !all.clone().any(|stage| has_rate(&stage));
+            let is_moved = takers.clone().any(|stage| has_rate(&stage));
             let (start, mut stages) = (slots.len(), Vec::new());
             let mut keep = |name: &str, x: Tensor| {
                 slots.push((
@@ -77,7 +76,8 @@ impl Layout {
         let validity = recipe
             .check()
             .and_then(|()| check_distinct(&slot_names))
-            .and_then(|()| check_taken(&recipe, &parameters));
+            .and_then(|()| check_taken(&recipe, &parameters))
+            .and_then(|()| check_rates(&recipe, &parameters));
         (Self { recipe, validity, parameters, slot_names }, state)
     }
 
@@ -188,6 +188,28 @@ fn check_taken(recipe: &Recipe, parameters: &[Parameter]) -> Result<()> {
             "{}: `only` leaves it no parameter; the first are {:?}",
             stage.name(),
             first_paths(parameters)
+        );
+    }
+    Ok(())
+}
+
+/// A schedule or a new rate would scale a parameter's change twice if two of its rules had one.
+fn check_rates(recipe: &Recipe, parameters: &[Parameter]) -> Result<()> {
+    let rated = || recipe.stages.iter().filter(|stage| stage.rule.learning_rate().is_some());
+    ensure!(
+        rated().next().is_some(),
+        Config,
+        "no rule of the optimiser has a learning rate; follow it with one, as in `.then(Descent::new(0.01))`"
+    );
+    for Parameter { path, .. } in parameters {
+        let names: Vec<_> =
+            rated().filter(|stage| stage.applies_to(path)).map(|stage| stage.name()).collect();
+        ensure!(
+            names.len() < 2,
+            Config,
+            "{} each have a learning rate for {}; keep one, or part them with `only`",
+            names.join(" and "),
+            describe_leaf(path)
         );
     }
     Ok(())

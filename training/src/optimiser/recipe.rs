@@ -93,7 +93,8 @@ pub trait IntoRecipe: Sized {
     /// This as a recipe, the one type that can hold any optimiser.
     fn into_recipe(self) -> Recipe;
 
-    /// A chain in which `next` gets what this gives, in place of the gradient.
+    /// A chain in which `next` gets what this gives, in place of the gradient. Of the rules that take a
+    /// parameter, only one may have a learning rate.
     #[doc(alias = "OptimiserChain")]
     fn then(self, next: impl IntoRecipe) -> Recipe {
         let (first, next) = (self.into_recipe(), next.into_recipe());

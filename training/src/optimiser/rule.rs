@@ -78,7 +78,7 @@ impl UpdateStep<'_> {
     /// An elementwise function of the rate and of t, which is 1 in the parameter's first update.
     ///
     /// It is computed in `f64`, since 1 − βᵗ cancels badly in `f32`, and comes back as a scalar of
-    /// the parameter's type.
+    /// the parameter's type. Adam's correction is `|rate, t| rate / (1.0 - t.full_like(0.9).pow(t))`.
     pub fn coefficient(&self, f: impl FnOnce(&Tensor, &Tensor) -> Tensor) -> Tensor {
         self.source.next(|clock| f(&clock.rates[self.stage], &clock.counts))
     }

@@ -156,7 +156,7 @@ fn a_physics_informed_network_converges_on_redrawn_points() -> Result<()> {
     let (ps, st) = model.setup(&mut rng);
     let u = move |ps: &Params, x: &Tensor| Ok((1.0 - x.square()) * model.apply(x, ps, &st)?.0);
     let solution = u.clone();
-    let mut minimiser = Minimiser::new(ps, Bfgs::ss_broyden(), move |ps, x: &Tensor| {
+    let mut minimiser = Minimiser::from_loss(ps, Bfgs::ss_broyden(), move |ps, x: &Tensor| {
         let [_, _, u_xx] = derivatives(|x| u(ps, x), x)?;
         mse(&u_xx, &(-PI * PI * (PI * x).sin()))
     })?;

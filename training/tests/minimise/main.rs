@@ -13,8 +13,8 @@ fn each_method<P: Tree + 'static, B: Tree + 'static>(
     loss: impl Fn(&P, &B) -> Result<Tensor> + Clone + Send + Sync + 'static,
 ) -> Vec<Minimiser<B, P>> {
     let dense = [Bfgs::ss_broyden(), Bfgs::self_scaled(), Bfgs::new()]
-        .map(|method| Minimiser::new(ps.clone(), method, loss.clone()));
-    let limited = Minimiser::new(ps, Lbfgs::new().history(3), loss);
+        .map(|method| Minimiser::from_loss(ps.clone(), method, loss.clone()));
+    let limited = Minimiser::from_loss(ps, Lbfgs::new().history(3), loss);
     dense.into_iter().chain([limited]).map(Result::unwrap).collect()
 }
 

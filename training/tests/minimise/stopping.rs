@@ -130,7 +130,7 @@ fn a_bad_start_is_named() {
 
 #[test]
 fn a_dense_matrix_that_is_too_large_is_refused_naming_lbfgs() {
-    let new = |n, method| Minimiser::new(Tensor::zeros([n], DType::F32), method, rosenbrock);
+    let new = |n, method| Minimiser::from_loss(Tensor::zeros([n], DType::F32), method, rosenbrock);
     let unlimited = Bfgs::new().memory_limit(usize::MAX);
     for (n, method) in
         [(16_384, Bfgs::new()), (5, Bfgs::new().memory_limit(119)), (1 << 30, unlimited)]
@@ -145,8 +145,9 @@ fn a_dense_matrix_that_is_too_large_is_refused_naming_lbfgs() {
 #[test]
 fn impossible_options_and_losses_are_errors() -> Result<()> {
     let x = Tensor::from([0.0, 0.0]);
-    let new =
-        |x: &Tensor, history| Minimiser::new(x.clone(), Lbfgs::new().history(history), rosenbrock);
+    let new = |x: &Tensor, history| {
+        Minimiser::from_loss(x.clone(), Lbfgs::new().history(history), rosenbrock)
+    };
     assert_eq!(new(&x, 0).unwrap_err().kind(), ErrorKind::Config);
     assert_eq!(new(&x, usize::MAX).unwrap_err().kind(), ErrorKind::Memory);
     assert_eq!(new(&x.cast(DType::I64), 1).unwrap_err().kind(), ErrorKind::Config);
@@ -157,7 +158,7 @@ fn impossible_options_and_losses_are_errors() -> Result<()> {
     let losses: [(Map, _); 2] =
         [(Tensor::square, ErrorKind::Shape), (|_| Tensor::from(1.0), ErrorKind::Transform)];
     for (f, kind) in losses {
-        let mut minimiser = Minimiser::new(x.clone(), Bfgs::new(), move |x, ()| Ok(f(x)))?;
+        let mut minimiser = Minimiser::from_loss(x.clone(), Bfgs::new(), move |x, ()| Ok(f(x)))?;
         assert_eq!(minimiser.step(&()).unwrap_err().kind(), kind);
     }
     Ok(())

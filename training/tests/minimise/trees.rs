@@ -22,7 +22,7 @@ fn frozen_and_integer_leaves_stay_and_tied_ones_count_once() -> Result<()> {
     };
     // This is room for two parameters and no more.
     let method = Bfgs::ss_broyden().memory_limit(24);
-    let mut minimiser = Minimiser::new((ps, Tensor::from(7_i64)), method, loss)?;
+    let mut minimiser = Minimiser::from_loss((ps, Tensor::from(7_i64)), method, loss)?;
     minimiser.run(&(), 50)?;
     let (ps, count) = minimiser.params();
     for name in ["a", "alias", "single"] {
@@ -42,7 +42,7 @@ fn new_data_is_noticed_and_keeps_the_plan_and_the_curvature() -> Result<()> {
         Ok((Tensor::from([1.0, 30.0, 900.0]) * (x - centre).square()).sum(..))
     };
     let start = Tensor::from([0.0, 0.0, 0.0]);
-    let mut minimiser = Minimiser::new(start, Bfgs::new(), loss.clone())?;
+    let mut minimiser = Minimiser::from_loss(start, Bfgs::new(), loss.clone())?;
     let centre = Tensor::from([1.0, 1.0, 1.0]);
     minimiser.run(&centre, 100)?;
     assert_eq!(minimiser.run(&centre, 0)?.evaluations, 0);
@@ -54,7 +54,7 @@ fn new_data_is_noticed_and_keeps_the_plan_and_the_curvature() -> Result<()> {
     assert!((report.loss - 1021.0).abs() < 1e-6, "{report}");
     assert_eq!(traces.load(Ordering::Relaxed), 1);
 
-    let mut fresh = Minimiser::new(minimiser.params().clone(), Bfgs::new(), loss)?;
+    let mut fresh = Minimiser::from_loss(minimiser.params().clone(), Bfgs::new(), loss)?;
     let (kept, lost) = (minimiser.run(&centre, 3)?, fresh.run(&centre, 3)?);
     assert!(kept.loss < 1e-3 * lost.loss, "{kept}, against {lost}");
     Ok(())
@@ -96,7 +96,8 @@ fn a_run_in_f32_can_be_finished_in_f64() -> Result<()> {
 
 #[test]
 fn a_step_updates_the_dense_matrix_in_place() -> Result<()> {
-    let mut minimiser = Minimiser::new(Tensor::zeros([40], DType::F64), Bfgs::new(), rosenbrock)?;
+    let mut minimiser =
+        Minimiser::from_loss(Tensor::zeros([40], DType::F64), Bfgs::new(), rosenbrock)?;
     let mut addresses = Vec::new();
     for _ in 0..3 {
         minimiser.step(&())?;

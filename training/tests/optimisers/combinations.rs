@@ -133,6 +133,8 @@ fn impossible_options_are_named() {
         (plain.accumulate(2).then(plain.accumulate(3)), "give each once"),
         (plain.schedule(Schedule::custom(|k| k.unsqueeze(0))), "f64 scalar"),
         (plain.then(ClipGrad::new(f64::NAN)), "ClipGrad"),
+        (ClipGrad::new(1.0).into_recipe(), "no rule of the optimiser has a learning rate"),
+        (Adam::new(0.1).then(Descent::new(1.0)), "Adam and Descent each have a learning rate"),
         (Momentum::new(0.1).momentum(1.0).into_recipe(), "Momentum: momentum"),
     ] {
         let message = after(recipe, &[1.0]).unwrap_err().to_string();
