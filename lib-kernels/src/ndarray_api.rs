@@ -22,10 +22,12 @@ use crate::window::Window;
 
 /// Kernels on ndarray views of any layout. Results are row-major. Images are
 /// `[batch, channels, ..space]`, with 1, 2 or 3 spatial axes.
-///
-/// Each returns an error if the shapes or options do not fit, or if memory runs out.
 impl Cpu {
     /// Applies a formula to each element.
+    ///
+    /// # Errors
+    ///
+    /// If memory runs out.
     pub fn map<T: Float, D: Dimension>(
         self,
         x: ArrayView<T, D>,
@@ -36,6 +38,10 @@ impl Cpu {
     }
 
     /// `activation(x + bias)`, with the bias laid along `axis`.
+    ///
+    /// # Errors
+    ///
+    /// If there is no such axis, the bias has another length than it, or memory runs out.
     pub fn bias_activation<T: Float, D: Dimension>(
         self,
         x: ArrayView<T, D>,
@@ -48,6 +54,10 @@ impl Cpu {
     }
 
     /// [`bias_activation`](Self::bias_activation), written over `x`.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`bias_activation`](Self::bias_activation), which leave `x` as it was.
     pub fn bias_activation_in_place<T: Float, D: Dimension>(
         self,
         mut x: ArrayViewMut<T, D>,
@@ -72,6 +82,10 @@ impl Cpu {
 
     /// The sum over `axes`, which keep a length of one. Its rounding error grows with the
     /// logarithm of the count.
+    ///
+    /// # Errors
+    ///
+    /// If an axis is repeated or does not exist, or memory runs out.
     pub fn sum<T: Float, D: Dimension>(
         self,
         x: ArrayView<T, D>,
@@ -84,6 +98,10 @@ impl Cpu {
     }
 
     /// The maximum over `axes`, which keep a length of one. It is NaN if any element is.
+    ///
+    /// # Errors
+    ///
+    /// If an axis is repeated, empty or does not exist, or memory runs out.
     pub fn max<T: Float, D: Dimension>(
         self,
         x: ArrayView<T, D>,
@@ -96,6 +114,11 @@ impl Cpu {
     }
 
     /// The product of the last two axes. Any leading axes are a batch, equal in `a` and `b`.
+    ///
+    /// # Errors
+    ///
+    /// If there are fewer than two axes, the inner lengths or the batches differ, or memory runs
+    /// out.
     pub fn matmul<T: Float, D: Dimension>(
         self,
         a: ArrayView<T, D>,
@@ -108,6 +131,10 @@ impl Cpu {
     }
 
     /// `activation(x · weightᵀ + bias)`, for `x` `[batch, in]` and `weight` `[out, in]`.
+    ///
+    /// # Errors
+    ///
+    /// If `in` differs between `x` and `weight`, the bias is not `[out]`, or memory runs out.
     pub fn dense<T: Float>(
         self,
         x: ArrayView2<T>,
@@ -121,6 +148,11 @@ impl Cpu {
 
     /// `activation(x ⋆ weight + bias)`: cross-correlation with a `weight`
     /// `[out, in / groups, ..kernel]`.
+    ///
+    /// # Errors
+    ///
+    /// If the window or the groups are impossible, the shapes do not fit them or each other, or
+    /// memory runs out.
     pub fn conv<T: Float, D: Dimension>(
         self,
         x: ArrayView<T, D>,
@@ -138,6 +170,10 @@ impl Cpu {
     }
 
     /// The gradient of `⟨dy, x ⋆ weight⟩` in an `x` whose spatial axes are `space`.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`conv`](Self::conv), and a `dy` that is not shaped like its result.
     pub fn conv_input_gradient<T: Float, D: Dimension>(
         self,
         dy: ArrayView<T, D>,
@@ -152,6 +188,10 @@ impl Cpu {
     }
 
     /// The gradient of `⟨dy, x ⋆ weight⟩` in `weight`.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`conv`](Self::conv), and a `dy` that is not shaped like its result.
     pub fn conv_weight_gradient<T: Float, D: Dimension>(
         self,
         x: ArrayView<T, D>,
@@ -164,6 +204,10 @@ impl Cpu {
     }
 
     /// Each window's maximum, ignoring the padding. It is NaN if any element is.
+    ///
+    /// # Errors
+    ///
+    /// If the window is impossible or does not fit `x`, or memory runs out.
     pub fn max_pool<T: Float, D: Dimension>(
         self,
         x: ArrayView<T, D>,
@@ -173,6 +217,10 @@ impl Cpu {
     }
 
     /// Each window's mean, counting the padding as zeros.
+    ///
+    /// # Errors
+    ///
+    /// If the window is impossible or does not fit `x`, or memory runs out.
     pub fn mean_pool<T: Float, D: Dimension>(
         self,
         x: ArrayView<T, D>,

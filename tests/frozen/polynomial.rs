@@ -4,7 +4,8 @@ use luxel::prelude::*;
 pub fn run() -> Result<()> {
     let (device, mut rng) = (gpu_device(), Rng::new(999));
     let x = Tensor::linspace(-2.0, 2.0, 128, F32).unsqueeze(1);
-    let batch = (x.clone(), x.square() - 2.0 * &x + 0.1 * rng.normal(x.shape())).to_device(&device)?;
+    let batch =
+        (x.clone(), x.square() - 2.0 * &x + 0.1 * rng.normal(x.shape())).to_device(&device)?;
 
     let model = chain![Dense::new(1, 16).activation(Gelu), Dense::new(16, 1)];
     let (ps, st) = model.setup(&mut rng).to_device(&device)?;

@@ -9,10 +9,14 @@ use crate::error::{Error, ErrorKind, OrPanic, Result};
 use crate::tensor::Tensor;
 use crate::trace::apply;
 
-/// Conversions. Reading values is an error only if the type is wrong or the tensor has none.
-/// It waits for a GPU to compute them.
+/// Conversions. Reading values waits for a GPU to compute them. A tensor cannot be read while
+/// `compile` or `vmap` traces it, or by a custom function that captured it under a transform.
 impl Tensor {
-    /// Takes over values in row-major order. It is an error if they do not fill the shape.
+    /// Takes over values in row-major order.
+    ///
+    /// # Errors
+    ///
+    /// If the shape holds another number of elements.
     pub fn from_vec<T: Element>(values: Vec<T>, shape: impl AsRef<[usize]>) -> Result<Self> {
         Ok(Self::plain(Array::from_vec(values, shape.as_ref())?))
     }
@@ -28,7 +32,11 @@ impl Tensor {
         }
     }
 
-    /// The only element, of any type, as an `f64`. It is an error if there are more or fewer.
+    /// The only element, of any type, as an `f64`.
+    ///
+    /// # Errors
+    ///
+    /// If there are more or fewer elements, or the tensor cannot be read.
     pub fn item(&self) -> Result<f64> {
         let array = self.array()?;
         let read = || {
@@ -47,6 +55,10 @@ impl Tensor {
     }
 
     /// Copies the elements, in row-major order.
+    ///
+    /// # Errors
+    ///
+    /// If `T` is not the element type, the tensor cannot be read, or memory runs out.
     pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
         self.expect_elements::<T>()?;
         let row_major =
@@ -58,7 +70,11 @@ impl Tensor {
         Ok(values)
     }
 
-    /// Borrows the elements, without copying them. They must be on the CPU.
+    /// Borrows the elements, without copying them.
+    ///
+    /// # Errors
+    ///
+    /// If `T` is not the element type, or the tensor is not on the CPU or cannot be read.
     pub fn as_ndarray<T: Element>(&self) -> Result<ArrayViewD<'_, T>> {
         self.expect_elements::<T>()?;
         let device = self.device();
@@ -71,6 +87,10 @@ impl Tensor {
     }
 
     /// Gives up the elements, copying them only if they are shared or not in row-major order.
+    ///
+    /// # Errors
+    ///
+    /// If `T` is not the element type, the tensor cannot be read, or memory runs out.
     pub fn into_ndarray<T: Element>(self) -> Result<ArrayD<T>> {
         self.expect_elements::<T>()?;
         let array = self.array()?.clone();

@@ -8,11 +8,14 @@ use crate::error::Result;
 use crate::tensor::Tensor;
 use crate::trace::apply;
 
-/// Indexing by tensors of `i64`. Indices may repeat. One that is negative or past the end is an
-/// error, as are shapes that do not fit.
+/// Indexing by tensors of `i64`. Indices may repeat.
 impl Tensor {
     /// One element for each index: along axis 1, `y[i, j] = self[i, index[i, j]]`. The two shapes
     /// may differ only along `axis`.
+    ///
+    /// # Errors
+    ///
+    /// If an index is negative, past the end or not `i64`, or the shapes do not fit.
     pub fn gather(&self, axis: usize, index: &Self) -> Result<Self> {
         apply(Primitive::Gather { axis, is_trusted: false }, &[self, index])
     }
@@ -24,6 +27,11 @@ impl Tensor {
     }
 
     /// A whole slice for each of a vector of indices: along axis 0, `y[i, j] = self[index[i], j]`.
+    ///
+    /// # Errors
+    ///
+    /// If `index` is not a vector of `i64`, an index is negative or past the end, or there is no
+    /// such axis.
     pub fn index_select(&self, axis: usize, index: &Self) -> Result<Self> {
         self.gather(axis, &self.slice_indices(axis, index)?)
     }
@@ -49,6 +57,10 @@ impl Tensor {
     }
 
     /// For each label, `classes` values on a new last axis: one at the label, and zero elsewhere.
+    ///
+    /// # Errors
+    ///
+    /// If the labels are not `i64` or `u8`, or one is negative or not below `classes`.
     pub fn one_hot(&self, classes: usize, dtype: DType) -> Result<Self> {
         let is_label = matches!(self.dtype(), DType::I64 | DType::U8);
         ensure!(is_label, DType, "one_hot: labels must be i64 or u8, got {}", self.spec());
@@ -61,6 +73,11 @@ impl Tensor {
     }
 
     /// Adds each update at its index: along axis 1, `y[i, index[i, j]] += updates[i, j]`.
+    ///
+    /// # Errors
+    ///
+    /// If an index is negative, past the end or not `i64`, or the updates do not fit the indices or
+    /// this tensor in shape or type.
     pub fn scatter_add(&self, axis: usize, index: &Self, updates: &Self) -> Result<Self> {
         let len = self.shape().get(axis).copied().unwrap_or(0);
         let sums =

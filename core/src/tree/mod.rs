@@ -93,7 +93,11 @@ pub trait Tree: Clone {
         mapped
     }
 
-    /// The same structure, with `f` applied to each path and leaf, or the first error of `f`.
+    /// The same structure, with `f` applied to each path and leaf.
+    ///
+    /// # Errors
+    ///
+    /// The first error of `f`.
     fn try_map_leaves(
         &self,
         mut f: impl FnMut(&TreePath<'_>, &Tensor) -> Result<Tensor>,

@@ -12,6 +12,11 @@ use crate::{Activation, Window};
 /// `activation(x + bias)`, with the bias laid along `axis`.
 ///
 /// The result takes over the memory of `x` if nothing else can see that memory.
+///
+/// # Errors
+///
+/// If `x` is not floats or has no such axis, the bias does not fit it in length, type or device, or
+/// the activation's option is impossible.
 pub fn bias_activation(
     mut x: Tensor,
     bias: Option<&Tensor>,
@@ -62,6 +67,11 @@ pub fn bias_activation(
 }
 
 /// `activation(x · weightᵀ + bias)`, for `x` `[.., in]`, `weight` `[out, in]` and `bias` `[out]`.
+///
+/// # Errors
+///
+/// If the shapes are not these, the tensors are not floats of one type on one device, or the
+/// activation's option is impossible.
 pub fn dense(
     x: &Tensor,
     weight: &Tensor,
@@ -88,6 +98,11 @@ pub fn dense(
 
 /// `activation(x ⋆ weight + bias)`: cross-correlation of `x` `[batch, in, ..space]` with `weight`
 /// `[out, in / groups, ..kernel]`, and `bias` `[out]`.
+///
+/// # Errors
+///
+/// If the shapes do not fit each other, the window or the groups, the tensors are not floats of one
+/// type on one device, or an option is impossible.
 pub fn conv(
     x: &Tensor,
     weight: &Tensor,

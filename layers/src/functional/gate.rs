@@ -21,6 +21,10 @@ pub(crate) fn dropout_factors(rng: &mut Rng, shape: &[usize], rate: f64) -> Resu
 }
 
 /// Zeroes each element with this rate, and divides the others by 1 − rate.
+///
+/// # Errors
+///
+/// If `x` is not floats, or the rate is outside [0, 1].
 pub fn dropout(x: &Tensor, rate: f64, rng: &mut Rng) -> Result<Tensor> {
     expect_floats(x).map_err(|error| error.during("dropout"))?;
     let mut own = Rng::from_key(&rng.split().key().moved(x.device())?)?.with_dtype(x.dtype());
@@ -28,6 +32,10 @@ pub fn dropout(x: &Tensor, rate: f64, rng: &mut Rng) -> Result<Tensor> {
 }
 
 /// a · σ(b), where a and b are the halves of an axis: the gated linear unit.
+///
+/// # Errors
+///
+/// If `x` is not floats, or the axis is missing or of odd length.
 pub fn glu(x: &Tensor, axis: usize) -> Result<Tensor> {
     expect_floats(x).map_err(|error| error.during("glu"))?;
     ensure!(

@@ -2,7 +2,7 @@
 //!
 //! One that has a fused kernel runs it on plain tensors. Under a transform it records the
 //! primitives that the kernel stands for, with the same result, so all of them have every
-//! derivative. Each returns an error if the shapes, types or options do not fit.
+//! derivative.
 
 mod affine;
 mod attention;

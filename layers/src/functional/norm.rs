@@ -5,17 +5,30 @@ use luxel_core::{Axes, Result, Tensor, ensure, keep};
 use crate::leaf::{expect_channels, expect_floats};
 
 /// (x − mean) / √(variance + ε) over the last `axes` axes.
+///
+/// # Errors
+///
+/// If `x` is not floats or has fewer axes, or ε is negative or not finite.
 pub fn layer_norm(x: &Tensor, axes: usize, epsilon: f64) -> Result<Tensor> {
     let axes = last_axes(x, axes).map_err(|error| error.during("layer_norm"))?;
     scaled(&(x - x.mean(axes.clone())), axes, epsilon)
 }
 
 /// x / √(mean(x²) + ε) over the last `axes` axes.
+///
+/// # Errors
+///
+/// If `x` is not floats or has fewer axes, or ε is negative or not finite.
 pub fn rms_norm(x: &Tensor, axes: usize, epsilon: f64) -> Result<Tensor> {
     scaled(x, last_axes(x, axes).map_err(|error| error.during("rms_norm"))?, epsilon)
 }
 
 /// (x − mean) / √(variance + ε) over each group of a sample's channels, for `[batch, channels, ..]`.
+///
+/// # Errors
+///
+/// If `x` is not floats of such a shape, the groups do not divide the channels, or ε is negative or
+/// not finite.
 pub fn group_norm(x: &Tensor, groups: usize, epsilon: f64) -> Result<Tensor> {
     let [batch, channels] = batch_and_channels("group_norm", x)?;
     ensure!(
@@ -28,6 +41,10 @@ pub fn group_norm(x: &Tensor, groups: usize, epsilon: f64) -> Result<Tensor> {
 }
 
 /// (x − mean) / √(variance + ε) over each channel of a sample, for `[batch, channels, ..space]`.
+///
+/// # Errors
+///
+/// If `x` is not floats with at least three axes, or ε is negative or not finite.
 pub fn instance_norm(x: &Tensor, epsilon: f64) -> Result<Tensor> {
     ensure!(
         x.rank() > 2,
@@ -38,8 +55,12 @@ pub fn instance_norm(x: &Tensor, epsilon: f64) -> Result<Tensor> {
     layer_norm(x, x.rank() - 2, epsilon)
 }
 
-/// The mean and the variance of each channel of `[batch, channels, ..]`. One value for each channel
-/// is an error, and none gives 0 and 1.
+/// The mean and the variance of each channel of `[batch, channels, ..]`. An empty batch gives 0
+/// and 1.
+///
+/// # Errors
+///
+/// If `x` is not floats of such a shape, or has just one value for each channel.
 pub fn batch_statistics(x: &Tensor) -> Result<[Tensor; 2]> {
     let [_, channels] = batch_and_channels("batch_statistics", x)?;
     if x.is_empty() {
@@ -56,6 +77,11 @@ pub fn batch_statistics(x: &Tensor) -> Result<[Tensor; 2]> {
 }
 
 /// (x − mean) / √(variance + ε) for `[batch, channels, ..]`, with given statistics of each channel.
+///
+/// # Errors
+///
+/// If `x` is not floats of such a shape, the statistics are not `[channels]` of its type and
+/// device, or ε is negative or not finite.
 pub fn batch_norm(x: &Tensor, mean: &Tensor, variance: &Tensor, epsilon: f64) -> Result<Tensor> {
     expect_channels(x, mean.len())
         .and(check_epsilon(epsilon))

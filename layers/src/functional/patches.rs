@@ -25,6 +25,10 @@ fn positions(window: &WindowAxes, shape: &[usize]) -> Result<(Tensor, Vec<usize>
 }
 
 /// Each window of `[batch, channels, ..space]` as a column: `[batch, channels · taps, windows]`.
+///
+/// # Errors
+///
+/// If the window is impossible or does not fit `x`.
 pub fn unfold(x: &Tensor, window: &Window) -> Result<Tensor> {
     let window = window.axes()?;
     let (positions, _) = positions(&window, x.shape()).map_err(|error| error.during("unfold"))?;
@@ -40,6 +44,11 @@ pub fn unfold(x: &Tensor, window: &Window) -> Result<Tensor> {
 }
 
 /// The transpose of [`unfold`]: adds the columns up into `[batch, channels, ..space]`.
+///
+/// # Errors
+///
+/// If the window is impossible or does not fit `space`, or the columns are not floats of the shape
+/// that [`unfold`] gives.
 pub fn fold(columns: &Tensor, space: impl AsRef<[usize]>, window: &Window) -> Result<Tensor> {
     let window = window.axes()?;
     let found = expect_floats(columns)

@@ -9,6 +9,10 @@ use crate::Window;
 
 /// Each window's maximum, ignoring the padding. It is NaN if any element is. The derivative goes
 /// to the window's first maximum, in row-major order.
+///
+/// # Errors
+///
+/// If `x` is not floats, or the window is impossible or does not fit it.
 pub fn max_pool(x: &Tensor, window: &Window) -> Result<Tensor> {
     let window = Arc::new(window.axes()?);
     if let Some(y) = apply_fused(Fused::MaxPool(&window), &[x])? {
@@ -29,6 +33,10 @@ pub enum PoolDivisor {
 }
 
 /// Each window's mean.
+///
+/// # Errors
+///
+/// If `x` is not floats, or the window is impossible or does not fit it.
 pub fn mean_pool(x: &Tensor, window: &Window, divisor: PoolDivisor) -> Result<Tensor> {
     let sum_pool = Primitive::SumPool(Arc::new(window.axes()?));
     let sums = apply(sum_pool.clone(), &[x])?;
