@@ -105,6 +105,10 @@ impl StepStart<'_> {
     }
 
     /// h times a weighted sum of slopes.
+    ///
+    /// # Panics
+    ///
+    /// If a slope has fewer leaves than the state, or arithmetic on them panics.
     pub fn change(&self, terms: &[(f64, &[Tensor])]) -> Vec<Tensor> {
         let sum = |leaf: usize| {
             let terms = terms.iter().filter(|(weight, _)| *weight != 0.0);
@@ -116,6 +120,10 @@ impl StepStart<'_> {
     }
 
     /// The state plus that [`change`](Self::change).
+    ///
+    /// # Panics
+    ///
+    /// As [`change`](Self::change) does.
     pub fn moved(&self, terms: &[(f64, &[Tensor])]) -> Vec<Tensor> {
         self.y.iter().zip(self.change(terms)).map(|(y, change)| y + change).collect()
     }

@@ -25,6 +25,10 @@ use crate::{Tree, ensure};
 /// let doubles = Rng::new(7).with_dtype(DType::F64).normal([2, 3]);
 /// assert_eq!(singles, doubles.cast(DType::F32));
 /// ```
+///
+/// # Panics
+///
+/// A draw panics if memory runs out, as tensor arithmetic does.
 #[derive(Clone, Debug, Tree)]
 pub struct Rng {
     /// The stream's key and the number of draws so far. As a tensor, it can be traced and saved.
@@ -99,6 +103,11 @@ impl Rng {
 
     /// A mask that holds with this probability, a number or a tensor that broadcasts to the shape.
     /// A tensor's values are not checked: above 1 always holds, and below 0 or NaN never does.
+    ///
+    /// # Panics
+    ///
+    /// If a number is outside [0, 1], or a tensor does not broadcast to the shape or is on another
+    /// device than the generator.
     #[track_caller]
     pub fn bernoulli(&mut self, shape: impl AsRef<[usize]>, probability: impl Operand) -> Tensor {
         let uniform = self.draw(shape.as_ref(), DType::F64);

@@ -64,6 +64,10 @@ pub trait UpdateRule: Send + Sync + 'static {
 }
 
 /// The numbers that change from one update to the next.
+///
+/// # Panics
+///
+/// Its methods may panic if a rule does not ask for the same coefficients at every call.
 pub struct UpdateStep<'a> {
     pub(super) source: &'a Coefficients<'a>,
     pub(super) stage: usize,

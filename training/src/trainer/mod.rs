@@ -184,6 +184,10 @@ impl<B: Tree + 'static, R: Outcome, P: Tree + Send + Sync + 'static, S: Tree + '
     }
 
     /// How many steps have been taken.
+    ///
+    /// # Panics
+    ///
+    /// While the trainer is being traced.
     pub fn steps(&self) -> usize {
         self.optimiser.steps()
     }
