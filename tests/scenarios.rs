@@ -75,10 +75,10 @@ fn batched_jacobian_at_every_size_and_chunk_width() {
                 Ok((y.square().sum(..), y))
             };
             let ((_, jacobian), gradient) = value_and_grad(by_hand, &ps)?;
-            let reverse = [Sweep::reverse(), Sweep::reverse().chunk(n / 2 + 1)];
+            let reverse = [Sweep::reverse(), Sweep::reverse().chunk_size(n / 2 + 1)];
             let widths =
                 (1..=n + 1).filter(|&width| !has_few_sizes() || [1, 8, n].contains(&width));
-            for sweep in widths.map(|width| Sweep::forward().chunk(width)).chain(reverse) {
+            for sweep in widths.map(|width| Sweep::forward().chunk_size(width)).chain(reverse) {
                 let (layer, st) = (force(sweep), st.clone());
                 let both = setting.function(move |(ps, x)| {
                     value_and_grad(

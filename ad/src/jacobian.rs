@@ -36,8 +36,8 @@ impl Sweep {
 
     /// Sets how many passes run together. Fewer take less memory, and give the same result.
     #[must_use]
-    pub fn chunk(self, width: usize) -> Self {
-        Self { chunk: Some(width), ..self }
+    pub fn chunk_size(self, passes: usize) -> Self {
+        Self { chunk: Some(passes), ..self }
     }
 
     /// The linear map to sweep, for a function of one tensor to one tensor with that many inputs

@@ -28,7 +28,7 @@ fn the_cost_is_linear_in_the_batch_also_when_differentiated() {
     type Operator = fn(&dyn Fn(&Tensor) -> Result<Tensor>, &Tensor) -> Result<Tensor>;
     let operators: [Operator; 6] = [
         |f, x| batched_jacobian_with(f, x, Sweep::forward()),
-        |f, x| batched_jacobian_with(f, x, Sweep::reverse().chunk(3)),
+        |f, x| batched_jacobian_with(f, x, Sweep::reverse().chunk_size(3)),
         |f, x| laplacian(f, x),
         |f, x| divergence(|x| gradient(|x| Ok(f(x)?.sum(1)), x), x),
         |f, x| batched_jacobian(|x| laplacian(f, x), x),
@@ -86,7 +86,7 @@ fn the_function_runs_once_whatever_the_chunk_width() -> Result<()> {
     let mut calls = 0;
     let counted = |x: &Tensor| Ok(x.exp()).inspect(|_| calls += 1);
     assert_eq!(
-        batched_jacobian_with(counted, &Tensor::from([[0.0; 3]]), Sweep::forward().chunk(1))?
+        batched_jacobian_with(counted, &Tensor::from([[0.0; 3]]), Sweep::forward().chunk_size(1))?
             .at(0, 0),
         Tensor::eye(3, DType::F64)
     );

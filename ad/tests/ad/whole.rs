@@ -81,7 +81,8 @@ fn vmap_says_what_is_wrong_and_then_works() {
 fn a_jacobian_has_a_block_for_each_pair_of_leaves_in_any_sweep() -> Result<()> {
     let at = (Tensor::from([[1.0, 2.0]]), Tensor::from(3.0), Tensor::from(7_i64));
     let f = |(x, k, _): &(Tensor, Tensor, Tensor)| Ok((k * x.square(), x.argmax(1), x.sum(..)));
-    for sweep in [Sweep::default(), Sweep::forward().chunk(2), Sweep::reverse().chunk(1)] {
+    for sweep in [Sweep::default(), Sweep::forward().chunk_size(2), Sweep::reverse().chunk_size(1)]
+    {
         let blocks = tree_jacobian(f, &at, sweep)?;
         let first = (
             Tensor::from([[[[6.0, 0.0]], [[0.0, 12.0]]]]),
@@ -93,7 +94,7 @@ fn a_jacobian_has_a_block_for_each_pair_of_leaves_in_any_sweep() -> Result<()> {
         assert_eq!(blocks["2"], (at.0.ones_like(), at.1.zeros_like(), at.2.zeros_like()));
     }
     assert_eq!(
-        jacobian_with(|x| Ok(x.clone()), &at.0, Sweep::forward().chunk(0)).unwrap_err().kind(),
+        jacobian_with(|x| Ok(x.clone()), &at.0, Sweep::forward().chunk_size(0)).unwrap_err().kind(),
         ErrorKind::Config
     );
     assert_eq!(jacobian(|_| Ok(at.0.clone()), &Tensor::zeros([0], DType::F64))?.shape(), [1, 2, 0]);
