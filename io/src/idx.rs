@@ -82,18 +82,18 @@ fn read_checked(path: &Path, check: impl FnOnce(Tensor) -> Result<Tensor>) -> Re
 ///
 /// ```
 /// let bytes = [0, 0, 0x08, 1, 0, 0, 0, 2, 7, 9];
-/// assert_eq!(luxel_io::idx::from_reader(&bytes[..])?.to_vec::<u8>()?, [7, 9]);
+/// assert_eq!(luxel_io::idx::read_from(&bytes[..])?.to_vec::<u8>()?, [7, 9]);
 /// # Ok::<(), luxel_core::Error>(())
 /// ```
 ///
 /// # Errors
 ///
 /// Those of [`read`], without a path.
-pub fn from_reader(reader: impl Read) -> Result<Tensor> {
+pub fn read_from(reader: impl Read) -> Result<Tensor> {
     ReadOptions::new().read_from(reader)
 }
 
-/// [`read`] and [`from_reader`], with another limit on decompression.
+/// [`read`] and [`read_from`], with another limit on decompression.
 #[derive(Clone, Debug, Default)]
 pub struct ReadOptions {
     limit: Limit,
@@ -121,11 +121,11 @@ impl ReadOptions {
         naming(path, || self.read_from(File::open(path)?))
     }
 
-    /// [`from_reader`], with these options.
+    /// [`read_from`], with these options.
     ///
     /// # Errors
     ///
-    /// Those of [`from_reader`].
+    /// Those of [`read_from`].
     pub fn read_from(&self, mut reader: impl Read) -> Result<Tensor> {
         let start = read_up_to(&mut reader, GZIP_MAGIC.len())?;
         let mut whole = start.as_slice().chain(reader);

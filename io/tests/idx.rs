@@ -30,8 +30,8 @@ fn every_element_type_is_read_plain_and_packed() {
         (file(0x0e, &[1], &0.1_f64.to_be_bytes()), Tensor::from([0.1])),
         (file(0x08, &[0], &[]), Tensor::from([0_u8; 0])),
     ] {
-        assert_eq!(idx::from_reader(&bytes[..]).unwrap(), expected);
-        assert_eq!(idx::from_reader(&packed(&bytes)[..]).unwrap(), expected);
+        assert_eq!(idx::read_from(&bytes[..]).unwrap(), expected);
+        assert_eq!(idx::read_from(&packed(&bytes)[..]).unwrap(), expected);
     }
 }
 
@@ -40,7 +40,7 @@ fn a_file_cut_anywhere_is_called_truncated() {
     let plain = file(0x08, &[3, 2], &[1, 2, 3, 4, 5, 6]);
     for bytes in [packed(&plain), plain] {
         for len in 0..bytes.len() {
-            let message = idx::from_reader(&bytes[..len]).unwrap_err().to_string();
+            let message = idx::read_from(&bytes[..len]).unwrap_err().to_string();
             assert!(message.contains("truncated"), "at {len}: {message}");
         }
     }
@@ -58,7 +58,7 @@ fn a_wrong_header_or_checksum_names_its_cause() {
         (file(0x0e, &[u32::MAX; 3], &[]), "impossible shape"),
         (damaged, "corrupt"),
     ] {
-        let error = idx::from_reader(&bytes[..]).unwrap_err();
+        let error = idx::read_from(&bytes[..]).unwrap_err();
         assert!(error.kind() == ErrorKind::Format && error.to_string().contains(cause), "{error}");
     }
 }
@@ -70,7 +70,7 @@ fn the_limit_is_on_packed_files_alone() {
         |bytes: &[u8], limit| idx::ReadOptions::new().decompression_limit(limit).read_from(bytes);
     assert_eq!(read(&packed(&plain), 4).unwrap(), read(&plain, 0).unwrap());
     let huge = packed(&file(0x08, &[(1 << 30) + 1], &[]));
-    for error in [read(&packed(&plain), 3).unwrap_err(), idx::from_reader(&huge[..]).unwrap_err()] {
+    for error in [read(&packed(&plain), 3).unwrap_err(), idx::read_from(&huge[..]).unwrap_err()] {
         let is_over = error.to_string().contains("over the decompression limit");
         assert!(error.kind() == ErrorKind::Memory && is_over, "{error}");
     }
@@ -105,7 +105,7 @@ proptest! {
         shape in prop::collection::vec(prop_oneof![0..4_u32, any::<u32>()], 0..5),
         data in prop::collection::vec(any::<u8>(), 0..9),
     ) {
-        match idx::from_reader(&file(code, &shape, &data)[..]) {
+        match idx::read_from(&file(code, &shape, &data)[..]) {
             Ok(x) => prop_assert!(x.shape().iter().map(|&len| len as u32).eq(shape) && x.len() <= data.len()),
             Err(error) => prop_assert_eq!(error.kind(), ErrorKind::Format),
         }

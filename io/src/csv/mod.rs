@@ -6,7 +6,7 @@
 //!
 //! ```
 //! let text = "Catch of 1900\n\nanimal;mass\nlynx;9,5\nhare;NA\nhare;1,25\n";
-//! let table = luxel_io::csv::from_reader(text.as_bytes())?;
+//! let table = luxel_io::csv::read_from(text.as_bytes())?;
 //! assert_eq!(table.skipped_rows(), [1, 2]);
 //! assert_eq!(table.incomplete_rows(&["mass"])?, [5]);
 //!
@@ -58,7 +58,7 @@ pub fn read(path: impl AsRef<Path>) -> Result<Table> {
 /// # Errors
 ///
 /// Those of [`read`], without a path.
-pub fn from_reader(reader: impl Read) -> Result<Table> {
+pub fn read_from(reader: impl Read) -> Result<Table> {
     ReadOptions::new().read_from(reader)
 }
 

@@ -31,7 +31,7 @@ pub enum HeaderRow {
     At(usize),
 }
 
-/// [`read`](super::read) and [`from_reader`](super::from_reader), with less left to detection.
+/// [`read`](super::read) and [`read_from`](super::read_from), with less left to detection.
 ///
 /// ```
 /// use luxel_io::csv::{ColumnType, ReadOptions};
@@ -121,7 +121,7 @@ impl ReadOptions {
         naming(path, || self.read_from(File::open(path)?))
     }
 
-    /// [`from_reader`](super::from_reader), with these options.
+    /// [`read_from`](super::read_from), with these options.
     ///
     /// # Errors
     ///

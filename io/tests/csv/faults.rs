@@ -8,7 +8,7 @@ use crate::shown;
 
 #[track_caller]
 fn assert_refused(bytes: &[u8], message: &str) {
-    let error = csv::from_reader(bytes).unwrap_err();
+    let error = csv::read_from(bytes).unwrap_err();
     assert!(error.kind() == ErrorKind::Format && error.to_string().contains(message), "{error}");
 }
 
@@ -117,7 +117,7 @@ proptest! {
     fn any_text_is_refused_or_has_every_row_accounted_for(
         text in "(sep=;\n)?([,;\t \"\n\n\r.#012aé−\u{feff}\u{a0}]|NA|inf|000){0,24}",
     ) {
-        let Ok(table) = csv::from_reader(text.as_bytes()) else { return Ok(()) };
+        let Ok(table) = csv::read_from(text.as_bytes()) else { return Ok(()) };
         for column in table.columns() {
             prop_assert_eq!(column.to_tensor()?.len(), table.len());
         }

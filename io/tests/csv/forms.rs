@@ -48,7 +48,7 @@ fn every_spelling_gives_the_clean_values() {
         german.replace(';', "|"),
         german,
     ] {
-        let table = luxel_io::csv::from_reader(text.as_bytes());
+        let table = luxel_io::csv::read_from(text.as_bytes());
         assert_eq!(table.map(|table| shown(&table)), Ok(VALUES.into()), "{text:?}");
     }
 }
@@ -94,7 +94,7 @@ fn unusual_tables_are_read_deliberately() {
         ("n\n9007199254740994\n", "n: 9007199254740994.0"),
         ("a,b\n\"x,\r\n\"\"y\"\"\",5\" nail\n", r#"a: "x,\n\"y\"" | b: "5\" nail""#),
     ] {
-        let table = luxel_io::csv::from_reader(text.as_bytes());
+        let table = luxel_io::csv::read_from(text.as_bytes());
         assert_eq!(table.map(|table| shown(&table)), Ok(values.into()), "{text:?}");
     }
 }

@@ -10,7 +10,7 @@ use luxel_io::csv::{self, Column, ColumnType, Table};
 
 #[track_caller]
 fn read(bytes: impl AsRef<[u8]>) -> Table {
-    csv::from_reader(bytes.as_ref()).unwrap()
+    csv::read_from(bytes.as_ref()).unwrap()
 }
 
 /// Every name and value, such as `x: 1.0 NaN | kind: "a" NA`.
