@@ -33,12 +33,11 @@ pub fn optimiser(call: Call) -> Result<Recipe> {
         "adamax" => with_moments!(AdaMax).into_recipe(),
         "nadam" => with_moments!(NAdam).momentum_decay(n("momentum_decay")).into_recipe(),
         "radam" => with_moments!(RAdam).into_recipe(),
-        "rmsprop" => RmsProp::new(n("lr"))
-            .decay(n("alpha"))
-            .epsilon(n("eps"))
-            .momentum(n("momentum"))
-            .centred(call.flag("centered"))
-            .into_recipe(),
+        "rmsprop" => {
+            let rule =
+                RmsProp::new(n("lr")).decay(n("alpha")).epsilon(n("eps")).momentum(n("momentum"));
+            if call.flag("centered") { rule.centred() } else { rule }.into_recipe()
+        }
         "adagrad" => AdaGrad::new(n("lr"))
             .epsilon(n("eps"))
             .initial_sum(n("initial_accumulator_value"))

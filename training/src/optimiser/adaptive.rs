@@ -9,13 +9,20 @@ rule_with_options! {
     /// RMSProp (Tieleman and Hinton, 2012): v ← decay · v + (1 − decay)g², and
     /// p ← p − rate · g / (√v + ε).
     ///
-    /// When centred, the square of the running mean of g is taken out of v. With momentum, the
-    /// quotient goes through b ← momentum · b + quotient.
+    /// With momentum, the quotient goes through b ← momentum · b + quotient.
     RmsProp {
         decay: f64 = 0.99 => Decay,
         epsilon: f64 = 1e-8 => NotNegative,
         momentum: f64 = 0.0 => Decay,
-        centred: bool = false,
+    } flag centred
+}
+
+impl RmsProp {
+    /// Takes the square of the running mean of g out of v.
+    #[must_use]
+    #[doc(alias = "centered")]
+    pub fn centred(self) -> Self {
+        Self { centred: true, ..self }
     }
 }
 

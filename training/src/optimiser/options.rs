@@ -25,19 +25,21 @@ impl Domain {
 }
 
 /// Declares a rule with a learning rate, from a table of its options with their defaults and domains.
+/// A flag after the table is a field that starts false, whose method the rule writes itself.
 macro_rules! rule_with_options {
-    ($(#[$doc:meta])* $name:ident { $($option:ident: $type:ty = $default:expr $(=> $domain:ident)?),* $(,)? }) => {
+    ($(#[$doc:meta])* $name:ident { $($option:ident: $type:ty = $default:expr => $domain:ident),* $(,)? } $(flag $flag:ident)?) => {
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, PartialEq)]
         pub struct $name {
             rate: f64,
             $($option: $type,)*
+            $($flag: bool,)?
         }
 
         impl $name {
             /// The rule with this learning rate and the default options.
             pub fn new(learning_rate: f64) -> Self {
-                Self { rate: learning_rate, $($option: $default,)* }
+                Self { rate: learning_rate, $($option: $default,)* $($flag: false,)? }
             }
 
             $(
@@ -50,10 +52,10 @@ macro_rules! rule_with_options {
             )*
 
             fn check_options(&self) -> luxel_core::Result<()> {
-                $($(
+                $(
                     $crate::optimiser::options::Domain::$domain
                         .check(concat!(stringify!($name), ": ", stringify!($option)), self.$option)?;
-                )?)*
+                )*
                 Ok(())
             }
         }

@@ -105,7 +105,7 @@ fn every_rule_agrees_in_place_compiled_and_inside_a_trainer() -> Result<()> {
         Descent::new(0.1).into_recipe(),
         Momentum::new(0.1).into_recipe(),
         Nesterov::new(0.1).into_recipe(),
-        RmsProp::new(0.1).centred(true).momentum(0.5).into_recipe(),
+        RmsProp::new(0.1).centred().momentum(0.5).into_recipe(),
         Rprop::new(0.1).into_recipe(),
         AdamW::new(0.1).into_recipe(),
         RAdam::new(0.1).into_recipe(),
