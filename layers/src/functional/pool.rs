@@ -24,6 +24,7 @@ pub fn max_pool(x: &Tensor, window: &Window) -> Result<Tensor> {
 
 /// What a mean over a padded window divides by.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum PoolDivisor {
     /// The window's size: padding counts as zeros.
     #[default]
