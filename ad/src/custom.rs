@@ -1,5 +1,6 @@
 //! Functions with their own derivative rules.
 
+use std::fmt;
 use std::sync::Arc;
 
 use luxel_core::internal::{Call, Flat, Recording, Rule, check_same_leaves, seal};
@@ -192,6 +193,12 @@ impl<X: Tree + Send + Sync + 'static, Y: Tree + Send + Sync + 'static> CustomFn<
             is_opaque: self.output_like.is_some(),
             ..Call::new(name, body, rule, outputs)
         })
+    }
+}
+
+impl<X, Y> fmt::Debug for CustomFn<X, Y> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("CustomFn").finish_non_exhaustive()
     }
 }
 

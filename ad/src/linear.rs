@@ -1,6 +1,8 @@
 //! A derivative as a linear map: a recording of linear operations, whose constants come from the
 //! primal values.
 
+use std::fmt;
+
 use luxel_core::internal::{Recording, check_same_leaves};
 use luxel_core::{Result, Tensor, Tree};
 
@@ -50,6 +52,12 @@ impl<X: Tree, Y: Tree> Pushforward<X, Y> {
         )
         .map_err(|error| error.during("linearize"))?;
         Ok(self.output.with_leaves(self.map.replay(&tangent.leaves())?))
+    }
+}
+
+impl<X, Y> fmt::Debug for Pushforward<X, Y> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Pushforward").finish_non_exhaustive()
     }
 }
 

@@ -1,5 +1,7 @@
 //! Reverse mode: forward mode on tangents without data, and then the transpose of that.
 
+use std::fmt;
+
 use luxel_core::internal::{Recording, check_same_leaves};
 use luxel_core::{Result, Tensor, Tree, ensure};
 
@@ -99,5 +101,11 @@ impl<X: Tree, Y: Tree> Pullback<X, Y> {
         )
         .map_err(|error| error.during("vjp"))?;
         Ok(or_zeros(&self.input, transpose(&self.map, &cotangent.leaves())?))
+    }
+}
+
+impl<X, Y> fmt::Debug for Pullback<X, Y> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Pullback").finish_non_exhaustive()
     }
 }

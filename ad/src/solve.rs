@@ -1,5 +1,6 @@
 //! A linear solver in plain Rust, differentiable in the system as well as the right-hand side.
 
+use std::fmt;
 use std::sync::Arc;
 
 use luxel_core::internal::{Call, Flat, Rule};
@@ -58,6 +59,12 @@ impl<P: Tree + Send + Sync + 'static, X: Tree + Send + Sync + 'static> CustomSol
         });
         let system = System { apply, solve, solve_transposed };
         Ok(b.with_leaves(system.call(&p.leaves(), &b.leaves())?))
+    }
+}
+
+impl<P, X> fmt::Debug for CustomSolve<P, X> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("CustomSolve").finish_non_exhaustive()
     }
 }
 

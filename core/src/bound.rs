@@ -1,6 +1,7 @@
 //! A layer together with its parameters and state.
 
 use std::cell::RefCell;
+use std::fmt;
 
 use crate::{Layer, Params, Result, State, Tensor};
 
@@ -38,5 +39,13 @@ impl<X, Y> Bound<X, Y> {
     /// The state after the calls so far.
     pub fn state(&self) -> State {
         self.st.borrow().clone()
+    }
+}
+
+impl<X, Y> fmt::Debug for Bound<X, Y> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Bound")
+            .field("layer", &self.layer.describe().label())
+            .finish_non_exhaustive()
     }
 }

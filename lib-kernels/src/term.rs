@@ -1,6 +1,7 @@
 //! Writing a [`Formula`] as ordinary arithmetic.
 
 use std::cell::RefCell;
+use std::fmt;
 use std::ops::{Add, Div, Mul, Neg, Sub};
 
 use crate::formula::{Formula, FormulaBuilder, Step, StepId};
@@ -81,6 +82,12 @@ impl Term<'_> {
     fn combine(self, op: Binary, other: Self) -> Self {
         assert!(std::ptr::eq(self.builder, other.builder), "terms of two formulas cannot be mixed");
         self.then(Step::Binary(op, [self.id, other.id]))
+    }
+}
+
+impl fmt::Debug for Term<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Term").finish_non_exhaustive()
     }
 }
 

@@ -1,5 +1,7 @@
 //! What a method is: one step, in tensor operations.
 
+use std::fmt;
+
 use luxel_core::{Result, Tensor};
 
 /// A one-step method. It sees a state as the list of its leaves.
@@ -126,6 +128,16 @@ impl StepStart<'_> {
     /// As [`change`](Self::change) does.
     pub fn moved(&self, terms: &[(f64, &[Tensor])]) -> Vec<Tensor> {
         self.y.iter().zip(self.change(terms)).map(|(y, change)| y + change).collect()
+    }
+}
+
+impl fmt::Debug for StepStart<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("StepStart")
+            .field("time", self.t)
+            .field("size", self.h)
+            .field("state", &self.y)
+            .finish_non_exhaustive()
     }
 }
 

@@ -19,7 +19,7 @@ type Map = IndexMap<Arc<str>, Value, FxBuildHasher>;
 #[derive(Clone, Default)]
 pub struct Entries(Option<Arc<Map>>);
 
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub enum Value {
     Leaf(Tensor),
     Branch(Entries),

@@ -8,6 +8,7 @@ use crate::Tensor;
 
 /// What can stand at a path of a [`Params`](crate::Params) or a [`State`](crate::State): a tensor,
 /// or a tree of the same kind.
+#[derive(Debug)]
 pub struct Entry<T> {
     pub(super) value: Value,
     pub(super) marks: Marks,

@@ -1,6 +1,7 @@
 //! Loading a file into a tree of the right shape.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::path::Path;
 
 use luxel_core::internal::describe_leaf;
@@ -171,6 +172,12 @@ impl<'a> LoadOptions<'a> {
         let Some(&(kind, _)) = faults.first() else { return Ok(()) };
         let lines: Vec<_> = faults.into_iter().map(|(_, line)| line).collect();
         Err(Error::new(kind, format!("the file does not fit the tree:\n  {}", lines.join("\n  "))))
+    }
+}
+
+impl fmt::Debug for LoadOptions<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("LoadOptions").field("is_partial", &self.is_partial).finish_non_exhaustive()
     }
 }
 

@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::fmt;
 use std::io::Write;
 use std::path::Path;
 
@@ -139,6 +140,12 @@ impl<'a> SaveOptions<'a> {
         }
         entries.sort_by_key(|entry| Reverse(entry.encoding.size()));
         Ok(entries)
+    }
+}
+
+impl fmt::Debug for SaveOptions<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("SaveOptions").field("precision", &self.precision).finish_non_exhaustive()
     }
 }
 

@@ -110,6 +110,13 @@ impl Compact {
     }
 }
 
+impl fmt::Debug for Compact {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Compact")?;
+        f.debug_list().entries(self.parts.iter().map(|(name, _)| name)).finish()
+    }
+}
+
 type Forward<X, Y> = dyn Fn(&Children, &X) -> Result<Y> + Send + Sync;
 
 /// The layer that [`Compact`] builds.
@@ -126,8 +133,7 @@ impl<X, Y> Clone for CompactLayer<X, Y> {
 
 impl<X, Y> fmt::Debug for CompactLayer<X, Y> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Compact")?;
-        f.debug_list().entries(self.parts.parts.iter().map(|(name, _)| name)).finish()
+        self.parts.fmt(f)
     }
 }
 
@@ -231,5 +237,11 @@ impl Children {
             given.shape()
         );
         Ok(given)
+    }
+}
+
+impl fmt::Debug for Children {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Children").field("parts", &self.parts).finish_non_exhaustive()
     }
 }

@@ -2,6 +2,7 @@
 
 use std::any::TypeId;
 use std::borrow::Cow;
+use std::fmt;
 
 use luxel_core::{Description, Error, ErrorKind, Layer, Params, Result, Rng, State, Tree};
 
@@ -67,6 +68,13 @@ impl Fields {
                 )
             })?;
         self.threaded.call(name, field, x)
+    }
+}
+
+impl fmt::Debug for Fields {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Fields")?;
+        f.debug_list().entries(self.names.iter().map(|(_, name)| name)).finish()
     }
 }
 

@@ -1,6 +1,7 @@
 //! What a rule is: a function from one parameter's gradient to its change.
 
 use std::cell::{Cell, RefCell};
+use std::fmt;
 
 use luxel_core::{DType, Result, Tensor};
 
@@ -85,6 +86,12 @@ impl UpdateStep<'_> {
     /// the parameter's type.
     pub fn coefficient(&self, f: impl FnOnce(&Tensor, &Tensor) -> Tensor) -> Tensor {
         self.source.next(|clock| f(&clock.rates[self.stage], &clock.counts))
+    }
+}
+
+impl fmt::Debug for UpdateStep<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("UpdateStep").finish_non_exhaustive()
     }
 }
 
