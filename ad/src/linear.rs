@@ -23,6 +23,7 @@ use crate::rules;
 /// # Errors
 ///
 /// Those of `f`.
+#[doc(alias = "linearise")]
 pub fn linearize<X: Tree, Y: Tree>(
     f: impl FnOnce(&X) -> Result<Y>,
     at: &X,

@@ -80,6 +80,7 @@ impl Device {
     /// # Errors
     ///
     /// If the device cannot be used, or has failed.
+    #[doc(alias = "synchronise")]
     pub fn synchronize(self) -> Result<()> {
         self.gpu()?.map_or(Ok(()), Gpu::synchronize)
     }

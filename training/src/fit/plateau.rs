@@ -41,6 +41,7 @@ impl Plateau {
 
     /// For a metric that should rise, such as an accuracy.
     #[must_use]
+    #[doc(alias = "maximize")]
     pub fn maximise(self) -> Self {
         Self { sign: -1.0, ..self }
     }

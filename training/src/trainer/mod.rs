@@ -174,11 +174,13 @@ impl<B: Tree + 'static, R: Outcome, P: Tree + Send + Sync + 'static, S: Tree + '
     }
 
     /// The optimiser, with its state.
+    #[doc(alias = "optimizer")]
     pub fn optimiser(&self) -> &Optimiser {
         &self.optimiser
     }
 
     /// The optimiser, to change its rates or to freeze parameters. A new rate is not traced again.
+    #[doc(alias = "optimizer_mut")]
     pub fn optimiser_mut(&mut self) -> &mut Optimiser {
         &mut self.optimiser
     }
