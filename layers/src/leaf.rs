@@ -113,6 +113,18 @@ pub fn expect_floats(x: &Tensor) -> Result<()> {
     Ok(())
 }
 
+/// Floats with at least one spatial axis, and none that is empty.
+pub fn expect_space(x: &Tensor) -> Result<()> {
+    expect_floats(x)?;
+    ensure!(
+        x.rank() > 2 && !x.shape()[2..].contains(&0),
+        Shape,
+        "expected an input of shape [batch, channels, ..space], with no empty space, got {:?}",
+        x.shape()
+    );
+    Ok(())
+}
+
 /// Floats whose shape ends like this.
 pub fn expect_features(x: &Tensor, features: &[usize]) -> Result<()> {
     let listed = || features.iter().map(|len| format!(", {len}")).collect::<String>();

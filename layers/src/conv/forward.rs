@@ -2,7 +2,7 @@
 
 use luxel_core::{PadMode, Params, Result, State, Tensor, ensure};
 
-use super::{check_groups, check_image, flipped_if};
+use super::{check_groups, check_image, filter_options, flipped_if};
 use crate::Window;
 use crate::affine::{Affine, affine_options};
 use crate::functional::conv;
@@ -54,23 +54,12 @@ impl Conv {
 
     window_options!();
     affine_options!();
+    filter_options!();
 
     /// Sets what the padding holds, which is zeros by default. `Circular` suits a periodic domain.
     #[must_use]
     pub fn pad_mode(self, mode: PadMode) -> Self {
         Self { pad_mode: Some(mode), ..self }
-    }
-
-    /// Splits the channels into this many groups, each convolved on its own.
-    #[must_use]
-    pub fn groups(self, groups: usize) -> Self {
-        Self { groups, ..self }
-    }
-
-    /// Flips the kernel, which makes this a convolution in the mathematical sense, as in Lux.
-    #[must_use]
-    pub fn true_convolution(self) -> Self {
-        Self { flips_kernel: true, ..self }
     }
 }
 

@@ -16,6 +16,24 @@ pub use transpose::ConvTranspose;
 use crate::Window;
 use crate::leaf::expect_floats;
 
+/// The builder methods of a layer that has fields `groups` and `flips_kernel`.
+macro_rules! filter_options {
+    () => {
+        /// Splits the channels into this many groups, each convolved on its own.
+        #[must_use]
+        pub fn groups(self, groups: usize) -> Self {
+            Self { groups, ..self }
+        }
+
+        /// Flips the kernel, for convolution in the mathematical sense, as in Lux.
+        #[must_use]
+        pub fn true_convolution(self) -> Self {
+            Self { flips_kernel: true, ..self }
+        }
+    };
+}
+use filter_options;
+
 fn check_groups([inputs, outputs, groups]: [usize; 3]) -> Result<()> {
     let divides = groups > 0 && inputs.is_multiple_of(groups) && outputs.is_multiple_of(groups);
     ensure!(

@@ -3,7 +3,7 @@
 use luxel_core::{DType, Params, Result, State, Tensor, ensure};
 
 use crate::PerAxis;
-use crate::leaf::{Leaf, expect_floats, leaf_layers};
+use crate::leaf::{Leaf, expect_space, leaf_layers};
 
 /// Where output i of m reads an axis of length n.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -77,13 +77,7 @@ impl Leaf for Upsample {
     }
 
     fn forward(&self, x: &Tensor, _: &Params, _: &mut State) -> Result<Tensor> {
-        expect_floats(x)?;
-        ensure!(
-            x.rank() > 2 && !x.shape()[2..].contains(&0),
-            Shape,
-            "expected an input of shape [batch, channels, ..space], with no empty space, got {:?}",
-            x.shape()
-        );
+        expect_space(x)?;
         (2..).zip(self.size.for_rank(x.rank() - 2, "size")?).try_fold(
             x.clone(),
             |y, (axis, size)| {

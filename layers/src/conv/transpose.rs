@@ -5,7 +5,7 @@ use std::sync::Arc;
 use luxel_core::internal::{ConvOptions, Primitive, Shape, WindowAxis, apply};
 use luxel_core::{PadMode, Params, Result, State, Tensor, ensure};
 
-use super::{check_groups, check_image, flipped_if};
+use super::{check_groups, check_image, filter_options, flipped_if};
 use crate::affine::{Affine, affine_options};
 use crate::functional::bias_activation;
 use crate::leaf::{Declared, Leaf, leaf_layers};
@@ -56,23 +56,12 @@ impl ConvTranspose {
 
     window_options!();
     affine_options!();
+    filter_options!();
 
     /// Lengthens each axis at its end, by less than the stride or the dilation.
     #[must_use]
     pub fn output_padding(self, padding: impl Into<PerAxis>) -> Self {
         Self { output_padding: padding.into(), ..self }
-    }
-
-    /// Splits the channels into this many groups, each convolved on its own.
-    #[must_use]
-    pub fn groups(self, groups: usize) -> Self {
-        Self { groups, ..self }
-    }
-
-    /// Flips the kernel, as in Lux.
-    #[must_use]
-    pub fn true_convolution(self) -> Self {
-        Self { flips_kernel: true, ..self }
     }
 }
 

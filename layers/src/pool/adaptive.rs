@@ -4,7 +4,7 @@ use luxel_core::{Params, Result, State, Tensor, ensure};
 
 use super::lp_norm;
 use crate::PerAxis;
-use crate::leaf::{Leaf, expect_floats, leaf_layers};
+use crate::leaf::{Leaf, expect_space, leaf_layers};
 
 #[derive(Clone, Copy, Debug)]
 enum Kind {
@@ -88,13 +88,7 @@ impl Leaf for AdaptivePool {
     }
 
     fn forward(&self, x: &Tensor, _: &Params, _: &mut State) -> Result<Tensor> {
-        expect_floats(x)?;
-        ensure!(
-            x.rank() > 2 && !x.shape()[2..].contains(&0),
-            Shape,
-            "expected an input of shape [batch, channels, ..space], with no empty space, got {:?}",
-            x.shape()
-        );
+        expect_space(x)?;
         let sizes = self.size.for_rank(x.rank() - 2, "size")?;
         ensure!(!sizes.contains(&0), Config, "a size must be at least 1, got {sizes:?}");
         // From the last axis on, the first maximum of each is the first in row-major order.
