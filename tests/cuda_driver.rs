@@ -1,22 +1,17 @@
 //! What the back end asks of the driver, and what it does when a library is missing. These need the
 //! stand-in, one at a time, and `scripts/test-cuda` sets each one's surroundings.
 
-#![allow(unsafe_code)]
-
-use std::ffi::{CStr, c_char};
+use std::ffi::CStr;
 
 use luxel::prelude::*;
 use luxel::{CudaMatmul, set_cuda_matmul};
+use luxel_lib_kernels::internal::stand_in_count;
 
 /// How often `work` makes each of these calls.
 fn count<const N: usize>(calls: [&CStr; N], work: impl FnOnce() -> Result<()>) -> Result<[u64; N]> {
-    // SAFETY: the stand-in has no initialisers.
-    let driver = unsafe { libloading::Library::new("libcuda.so.1") }.unwrap();
-    // SAFETY: this is the function's signature.
-    let so_far =
-        unsafe { driver.get::<extern "C" fn(*const c_char) -> u64>("standInCount") }.unwrap();
-    let before = calls.map(|call| so_far(call.as_ptr()));
-    work().map(|()| std::array::from_fn(|i| so_far(calls[i].as_ptr()) - before[i]))
+    let so_far = |call| stand_in_count(call).expect("the driver is the stand-in");
+    let before = calls.map(so_far);
+    work().map(|()| std::array::from_fn(|i| so_far(calls[i]) - before[i]))
 }
 
 const WAITS: [&CStr; 5] = [

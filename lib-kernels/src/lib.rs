@@ -57,6 +57,8 @@ pub use window::{Padding, PerAxis, Window};
 pub mod internal {
     pub use crate::array::Array;
     pub use crate::cpu::{max_threads, tuning};
+    #[cfg(feature = "cuda")]
+    pub use crate::cuda::stand_in_count;
     pub use crate::executable::Executable;
     pub use crate::formula::{FormulaBuilder, Step, StepId};
     pub use crate::fourier::Fourier;

@@ -3,7 +3,7 @@
 //! cust links `libcuda`, and so a program would not start on a machine without it. Here each of its
 //! functions that we use is defined, and forwards to the driver if there is one.
 
-use std::ffi::{c_char, c_int, c_uint, c_void};
+use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::sync::{LazyLock, OnceLock};
 
 use cust::sys::CUresult;
@@ -16,6 +16,15 @@ static DRIVER: LazyLock<Option<Library>> = LazyLock::new(|| unsafe { Library::ne
 
 pub fn is_installed() -> bool {
     DRIVER.is_some()
+}
+
+/// How often the tests' stand-in driver has had a call of this name. `None` with any other driver.
+pub fn stand_in_count(call: &CStr) -> Option<u64> {
+    type Count = unsafe extern "C" fn(*const c_char) -> u64;
+    // SAFETY: this is the stand-in's signature, and no real driver has the name.
+    let count = unsafe { DRIVER.as_ref()?.get::<Count>("standInCount") }.ok()?;
+    // SAFETY: it reads a C string and keeps no pointer.
+    Some(unsafe { count(call.as_ptr()) })
 }
 
 /// cust's enum lacks the newer codes, and holding one would be undefined behaviour.

@@ -24,6 +24,7 @@ mod program;
 mod work;
 
 pub use blas::set_matmul;
+pub use driver::stand_in_count;
 pub use gpu::{Gpu, device_count, release_cached_memory};
 pub use memory::Buffer;
 pub use program::Instances;
