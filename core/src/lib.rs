@@ -42,14 +42,14 @@ pub mod internal {
 
     pub use crate::error::OrPanic;
     pub use crate::trace::{
-        AxisFlow, Call, Derivation, Derivatives, Flat, Graph, GraphStep, InputTotals, Op,
-        Operation, Pointwise, Recording, Results, Rule, Scope, ScopeKind, ValueId, apply,
-        apply_fused, follow_axis, seal, trace_formula,
+        AxisFlow, Call, Derivation, Derivatives, Flat, Graph, InputTotals, Op, Operation,
+        Pointwise, Recording, Results, Rule, Scope, ScopeKind, ValueId, apply, apply_fused,
+        follow_axis, seal, trace_formula,
     };
     /// The trait without the derive macro of the same name.
     pub use crate::tree::Tree;
     pub use crate::tree::{
-        Marks, batch_len, check_same_leaves, describe_leaf, first_not_finite, marks, with_frozen,
+        batch_len, check_same_leaves, describe_leaf, first_not_finite, marks, with_frozen,
         with_mode, with_restored,
     };
 }

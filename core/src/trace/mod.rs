@@ -15,7 +15,7 @@ mod scope;
 pub use axes::{AxisFlow, follow_axis};
 pub use call::{Call, Derivation, Derivatives, Flat, Rule};
 pub use fuse::{Pointwise, apply_fused, trace_formula};
-pub use graph::{Graph, GraphStep, ValueId};
+pub use graph::{Graph, ValueId};
 pub(crate) use node::Node;
 pub use node::{Op, Results, apply};
 pub use recording::{InputTotals, Operation, Recording};
