@@ -77,7 +77,7 @@ impl Tensor {
     /// # Errors
     ///
     /// If an index is negative, past the end or not `i64`, or the updates do not fit the indices or
-    /// this tensor in shape or type.
+    /// this tensor in shape, type or device.
     pub fn scatter_add(&self, axis: usize, index: &Self, updates: &Self) -> Result<Self> {
         let len = self.shape().get(axis).copied().unwrap_or(0);
         let sums =
@@ -87,6 +87,13 @@ impl Tensor {
             target.dtype == updates.dtype,
             DType,
             "scatter_add: cannot add {updates} to {target}; cast one"
+        );
+        ensure!(
+            target.device == updates.device,
+            Device,
+            "scatter_add: arguments are on both {} and {}",
+            target.device,
+            updates.device
         );
         ensure!(
             sums.shape() == target.shape,

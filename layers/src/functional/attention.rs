@@ -52,6 +52,10 @@ pub fn attention(q: &Tensor, k: &Tensor, v: &Tensor, options: &AttentionOptions)
         DType,
         "attention: needs floats of one type, got {query}, {key} and {value}"
     );
+    for other in [k, v].into_iter().chain(&options.mask).map(Tensor::device) {
+        let first = query.device;
+        ensure!(other == first, Device, "attention: arguments are on both {first} and {other}");
+    }
     let (query, key, value) = (query.shape, key.shape, value.shape);
     let last = query.len().saturating_sub(1);
     let fits = query.len() >= 2
