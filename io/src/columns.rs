@@ -7,6 +7,7 @@ use luxel_core::Result;
 use crate::file::{naming, replace};
 
 /// Replaces a file with named columns, which are equally long.
+#[doc(hidden)]
 pub fn write_columns(path: &Path, columns: &[(&str, &[f64])]) -> Result<()> {
     let header: Vec<_> = columns.iter().map(|(name, _)| quoted(as_text(name))).collect();
     let rows = columns.first().map_or(0, |(_, values)| values.len());

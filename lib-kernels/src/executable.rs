@@ -22,6 +22,7 @@ enum Runner {
     Cuda(usize, cuda::Instances),
 }
 
+#[doc(hidden)]
 impl Executable {
     pub fn new(program: Program) -> Self {
         let runner = match program.device {

@@ -20,6 +20,7 @@ pub enum Fused<'a> {
     MaxPool(&'a Arc<WindowAxes>),
 }
 
+#[doc(hidden)]
 impl<'a> Fused<'a> {
     /// `Conv` if there are options, and otherwise `Dense`.
     pub(crate) fn affine(options: Option<&'a Arc<ConvOptions>>, activation: &'a Formula) -> Self {

@@ -49,6 +49,7 @@ impl fmt::Display for SpecRef<'_> {
 
 /// The number of elements in a shape. The non-empty axes of every array multiply to at most
 /// `isize::MAX`, so that no stride or count can overflow.
+#[doc(hidden)]
 pub fn checked_len(shape: &[usize]) -> Result<usize> {
     let bound = shape.iter().try_fold(1_usize, |count, &len| count.checked_mul(len.max(1)));
     let fits = bound.is_some_and(|bound| isize::try_from(bound).is_ok());
@@ -56,6 +57,7 @@ pub fn checked_len(shape: &[usize]) -> Result<usize> {
     Ok(shape.iter().product())
 }
 
+#[doc(hidden)]
 impl Primitive {
     /// The result's shape, type and device, or an error that names the operation.
     pub fn infer(&self, inputs: &[SpecRef]) -> Result<Spec> {

@@ -219,6 +219,7 @@ impl std::ops::Deref for WindowAxes {
     }
 }
 
+#[doc(hidden)]
 impl WindowAxes {
     pub fn kernel(&self) -> Shape {
         self.iter().map(|axis| axis.kernel).collect()

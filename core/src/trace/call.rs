@@ -72,6 +72,7 @@ pub struct Call {
     pub zero_outputs: Vec<usize>,
 }
 
+#[doc(hidden)]
 impl Call {
     pub fn new(name: &'static str, body: Flat, rule: Rule, outputs: Vec<Spec>) -> Self {
         Self {

@@ -83,6 +83,7 @@ pub struct Pointwise {
     derivative: OnceLock<Arc<Self>>,
 }
 
+#[doc(hidden)]
 impl Pointwise {
     /// Traces a function that may look at its argument's shape and type.
     pub fn trace_at(

@@ -50,6 +50,7 @@ enum Constant {
     Similar(Spec, u64, usize),
 }
 
+#[doc(hidden)]
 impl Graph {
     /// The graph of one recording, whose inputs are its first values, and the outputs' values.
     pub fn new(recording: &Recording, keeps_results: bool) -> Result<(Self, Vec<ValueId>)> {

@@ -82,6 +82,7 @@ impl Node {
     }
 }
 
+#[doc(hidden)]
 impl Op {
     fn key(&self) -> (Discriminant<Self>, Option<&Primitive>, usize) {
         let (primitive, address) = match self {

@@ -50,6 +50,7 @@ pub struct Recording {
     slot_count: usize,
 }
 
+#[doc(hidden)]
 impl Recording {
     /// Records a function on inputs like these, but without data.
     pub fn trace(

@@ -73,6 +73,7 @@ pub fn load<T: Tree>(path: impl AsRef<Path>, template: &T) -> Result<T> {
 }
 
 /// The shape of each tensor, for a template whose size only the file knows.
+#[doc(hidden)]
 pub fn shapes(path: &Path) -> Result<BTreeMap<String, Vec<usize>>> {
     let tensors = naming(path, || open(path))?.header.tensors;
     Ok(tensors.into_iter().map(|(name, info)| (name, info.shape)).collect())

@@ -94,6 +94,7 @@ pub struct Listing<'a> {
     children: Vec<Child<'a>>,
 }
 
+#[doc(hidden)]
 impl<'a> Listing<'a> {
     pub fn new(label: &'static str) -> Self {
         Self { label, children: Vec::new() }

@@ -32,6 +32,7 @@ pub enum Memory {
     Cuda(cuda::Buffer),
 }
 
+#[doc(hidden)]
 impl Array {
     fn new(storage: Storage, layout: Layout) -> Self {
         Self::shared(Arc::new(Memory::Host(storage)), layout)

@@ -20,6 +20,7 @@ use crate::storage::{Operand, Storage};
 
 type Few<T> = SmallVec<[T; 4]>;
 
+#[doc(hidden)]
 impl Array {
     pub(super) fn compute(cpu: Cpu, task: Task, inputs: &[&Self], out: Spec) -> Result<Self> {
         // A function of single constants is another, which needs no launch.
