@@ -42,8 +42,8 @@ impl AttentionOptions {
 ///
 /// # Errors
 ///
-/// If the shapes are not these, the tensors are not floats of one type on one device, the mask is
-/// not `bool` or does not broadcast, or the dropout rate is outside [0, 1].
+/// If the shapes are not these, the tensors are not floats of one type, the mask is not `bool` or
+/// does not broadcast, two devices are mixed, or the dropout rate is outside [0, 1].
 pub fn attention(q: &Tensor, k: &Tensor, v: &Tensor, options: &AttentionOptions) -> Result<Tensor> {
     let [query, key, value] = [q, k, v].map(Tensor::spec);
     let are_alike = query.dtype.is_float() && query.dtype == key.dtype && key.dtype == value.dtype;
