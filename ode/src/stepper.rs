@@ -1,5 +1,7 @@
 //! What a method is: one step, in tensor operations.
 
+use std::fmt;
+
 use luxel_core::{Result, Tensor};
 
 /// A one-step method. It sees a state as the list of its leaves.
@@ -105,6 +107,10 @@ impl StepStart<'_> {
     }
 
     /// h times a weighted sum of slopes.
+    ///
+    /// # Panics
+    ///
+    /// If a slope has fewer leaves than the state, or arithmetic on them panics.
     pub fn change(&self, terms: &[(f64, &[Tensor])]) -> Vec<Tensor> {
         let sum = |leaf: usize| {
             let terms = terms.iter().filter(|(weight, _)| *weight != 0.0);
@@ -116,8 +122,22 @@ impl StepStart<'_> {
     }
 
     /// The state plus that [`change`](Self::change).
+    ///
+    /// # Panics
+    ///
+    /// As [`change`](Self::change) does.
     pub fn moved(&self, terms: &[(f64, &[Tensor])]) -> Vec<Tensor> {
         self.y.iter().zip(self.change(terms)).map(|(y, change)| y + change).collect()
+    }
+}
+
+impl fmt::Debug for StepStart<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("StepStart")
+            .field("time", self.t)
+            .field("size", self.h)
+            .field("state", &self.y)
+            .finish_non_exhaustive()
     }
 }
 

@@ -14,7 +14,7 @@ mod structure;
 
 pub use batch::batch_len;
 pub use impose::{with_frozen, with_mode, with_restored};
-pub use marks::{Marks, marks};
+pub use marks::marks;
 pub use named::Entry;
 pub use params::Params;
 pub use path::TreePath;
@@ -94,7 +94,11 @@ pub trait Tree: Clone {
         mapped
     }
 
-    /// The same structure, with `f` applied to each path and leaf, or the first error of `f`.
+    /// The same structure, with `f` applied to each path and leaf.
+    ///
+    /// # Errors
+    ///
+    /// The first error of `f`.
     fn try_map_leaves(
         &self,
         mut f: impl FnMut(&TreePath<'_>, &Tensor) -> Result<Tensor>,

@@ -1,6 +1,7 @@
 //! Loading a file into a tree of the right shape.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::path::Path;
 
 use luxel_core::internal::describe_leaf;
@@ -181,6 +182,12 @@ impl<'a> LoadOptions<'a> {
             );
         }
         Err(Error::new(kind, format!("the file does not fit the tree:\n  {}", lines.join("\n  "))))
+    }
+}
+
+impl fmt::Debug for LoadOptions<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("LoadOptions").field("is_partial", &self.is_partial).finish_non_exhaustive()
     }
 }
 

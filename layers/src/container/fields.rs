@@ -2,6 +2,7 @@
 
 use std::any::TypeId;
 use std::borrow::Cow;
+use std::fmt;
 
 use luxel_core::{Description, Error, ErrorKind, Layer, Params, Result, Rng, State, Tree};
 
@@ -70,6 +71,13 @@ impl Fields {
     }
 }
 
+impl fmt::Debug for Fields {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Fields")?;
+        f.debug_list().entries(self.names.iter().map(|(_, name)| name)).finish()
+    }
+}
+
 type Setup<'a> = Box<dyn Fn(&mut Rng) -> (Params, State) + 'a>;
 
 struct Child<'a> {
@@ -86,6 +94,7 @@ pub struct Listing<'a> {
     children: Vec<Child<'a>>,
 }
 
+#[doc(hidden)]
 impl<'a> Listing<'a> {
     pub fn new(label: &'static str) -> Self {
         Self { label, children: Vec::new() }

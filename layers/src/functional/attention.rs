@@ -39,6 +39,11 @@ impl AttentionOptions {
 
 /// softmax(scale · q · kᵀ) · v, for `q` `[.., queries, width]`, `k` `[.., keys, width]` and `v`
 /// `[.., keys, outputs]`, with equal leading axes. A query that sees no key gives zeros.
+///
+/// # Errors
+///
+/// If the shapes are not these, the tensors are not floats of one type, the mask is not `bool` or
+/// does not broadcast, two devices are mixed, or the dropout rate is outside [0, 1].
 pub fn attention(q: &Tensor, k: &Tensor, v: &Tensor, options: &AttentionOptions) -> Result<Tensor> {
     let [query, key, value] = [q, k, v].map(Tensor::spec);
     let are_alike = query.dtype.is_float() && query.dtype == key.dtype && key.dtype == value.dtype;
@@ -47,6 +52,10 @@ pub fn attention(q: &Tensor, k: &Tensor, v: &Tensor, options: &AttentionOptions)
         DType,
         "attention: needs floats of one type, got {query}, {key} and {value}"
     );
+    for other in [k, v].into_iter().chain(&options.mask).map(Tensor::device) {
+        let first = query.device;
+        ensure!(other == first, Device, "attention: arguments are on both {first} and {other}");
+    }
     let (query, key, value) = (query.shape, key.shape, value.shape);
     let last = query.len().saturating_sub(1);
     let fits = query.len() >= 2

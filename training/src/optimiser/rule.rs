@@ -1,6 +1,7 @@
 //! What a rule is: a function from one parameter's gradient to its change.
 
 use std::cell::{Cell, RefCell};
+use std::fmt;
 
 use luxel_core::{DType, Result, Tensor};
 
@@ -64,6 +65,10 @@ pub trait UpdateRule: Send + Sync + 'static {
 }
 
 /// The numbers that change from one update to the next.
+///
+/// # Panics
+///
+/// Its methods may panic if a rule does not ask for the same coefficients at every call.
 pub struct UpdateStep<'a> {
     pub(super) source: &'a Coefficients<'a>,
     pub(super) stage: usize,
@@ -81,6 +86,12 @@ impl UpdateStep<'_> {
     /// the parameter's type. Adam's correction is `|rate, t| rate / (1.0 - t.full_like(0.9).pow(t))`.
     pub fn coefficient(&self, f: impl FnOnce(&Tensor, &Tensor) -> Tensor) -> Tensor {
         self.source.next(|clock| f(&clock.rates[self.stage], &clock.counts))
+    }
+}
+
+impl fmt::Debug for UpdateStep<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("UpdateStep").finish_non_exhaustive()
     }
 }
 
