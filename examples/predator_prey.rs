@@ -7,7 +7,6 @@ use std::path::{Path, PathBuf};
 use clap::Parser;
 use common::Panel;
 use luxel::prelude::*;
-use luxel::{Error, ErrorKind};
 
 /// Fits a differential equation to the numbers of a predator and its prey.
 #[derive(Parser)]

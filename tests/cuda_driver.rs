@@ -108,8 +108,7 @@ fn installed_tf32_is_used_only_when_asked_for() -> Result<()> {
             count([c"cublasSgemmStridedBatched"], || x
                 .matmul(&x.transpose())
                 .device()
-                .synchronize()
-                .map_err(Into::into))?,
+                .synchronize())?,
             [calls]
         );
         let error = (f.call(&x)?.cast(F64) - &exact).abs().max(..).item()?;

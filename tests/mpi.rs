@@ -5,7 +5,6 @@ use std::process::Command;
 
 use luxel::io::safetensors;
 use luxel::prelude::*;
-use luxel::{Error, ErrorKind};
 
 /// Whether the job succeeded, and what it wrote to standard error.
 fn launch(ranks: usize, task: &str, folder: &Path) -> (bool, String) {

@@ -24,6 +24,8 @@ pub use error::{Error, ErrorKind, Result};
 pub use layer::Layer;
 #[cfg(feature = "linalg")]
 pub use luxel_lib_kernels::Triangle;
+#[doc(hidden)]
+pub use luxel_lib_kernels::ensure;
 pub use luxel_lib_kernels::{
     CudaMatmul, DType, Device, Element, release_cached_memory, set_cuda_matmul, set_max_threads,
 };

@@ -18,7 +18,7 @@ pub fn gpu_device() -> Device {
 ///
 /// If there is no `cuda` feature, no driver, no GPU or no NVRTC. The message says which.
 pub fn require_gpu() -> Result<Device> {
-    Ok(Device::Cuda(0).open()?)
+    Device::Cuda(0).open()
 }
 
 /// Every GPU that the driver lists. Each starts when it is first used.
@@ -27,5 +27,5 @@ pub fn require_gpu() -> Result<Device> {
 ///
 /// If there is no `cuda` feature or no driver.
 pub fn gpu_devices() -> Result<Vec<Device>> {
-    Ok(Device::gpus()?)
+    Device::gpus()
 }

@@ -10,7 +10,6 @@ use std::process::ExitCode;
 use clap::Parser;
 use luxel::io::{npy, safetensors};
 use luxel::prelude::*;
-use luxel::{Error, ErrorKind};
 
 use model::{CLASSES, resnet18};
 

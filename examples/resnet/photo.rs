@@ -5,7 +5,6 @@ use std::path::Path;
 use image::imageops::{self, FilterType};
 use image::{DynamicImage, ImageDecoder, ImageReader, ImageResult, RgbImage};
 use luxel::prelude::*;
-use luxel::{Error, ErrorKind};
 
 const CROP: u32 = 224;
 /// The crop takes 95% of the shorter side.

@@ -11,7 +11,6 @@ use crate::primitive::Primitive;
 /// The hardware that holds an array and computes with it.
 ///
 /// It prints and parses as `cpu` or `cuda:0`, and `cuda` is the first GPU.
-/// Its errors are the kernels' [`Error`], which `?` converts to `luxel::Error`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Device {
@@ -41,8 +40,7 @@ pub enum CudaMatmul {
 ///
 /// # Errors
 ///
-/// If the choice needs cuBLAS and that is not installed, or there is no `cuda` feature. It is the
-/// kernels' [`Error`], which `?` converts to `luxel::Error`.
+/// If the choice needs cuBLAS and that is not installed, or there is no `cuda` feature.
 pub fn set_cuda_matmul(kernel: CudaMatmul) -> Result<()> {
     cuda::set_matmul(kernel)
 }

@@ -2,7 +2,6 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use luxel::ErrorKind;
 use luxel::prelude::*;
 
 use crate::gpu;
@@ -34,6 +33,17 @@ fn every_type_and_view_goes_there_and_back() -> Result<()> {
 fn derivatives_pass_through_a_move() -> Result<()> {
     let slope = grad(|x| Ok(x.to_device(&gpu())?.square().sum(..)), &Tensor::from([1.0, 2.0]))?;
     assert_eq!(slope, Tensor::from([2.0, 4.0]));
+    Ok(())
+}
+
+#[test]
+fn functions_that_return_a_result_refuse_a_mix_of_devices() -> Result<()> {
+    let (x, index) = (Tensor::from([[1.0, 2.0]]), Tensor::from([[0_i64, 1]]).to_device(&gpu())?);
+    let moved = x.to_device(&gpu())?;
+    let attended = luxel::functional::attention(&moved, &x, &moved, &Default::default());
+    for result in [attended, x.scatter_add(1, &index, &moved)] {
+        assert_eq!(result.unwrap_err().kind(), ErrorKind::Device);
+    }
     Ok(())
 }
 

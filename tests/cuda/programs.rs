@@ -1,6 +1,5 @@
 //! Compiled functions and training.
 
-use luxel::ErrorKind;
 use luxel::prelude::*;
 
 use crate::{MATMUL, assert_agree, compare, gpu};

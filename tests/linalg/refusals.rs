@@ -1,6 +1,5 @@
 //! Matrices and shapes that are refused.
 
-use luxel::ErrorKind;
 use luxel::prelude::*;
 
 use crate::{Setting, run};

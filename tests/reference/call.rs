@@ -1,7 +1,6 @@
 //! An operation and its options, as a case's JSON gives them.
 
 use luxel::prelude::*;
-use luxel::{Error, ErrorKind};
 use serde_json::Value;
 
 /// The error for a case that the public API cannot express.

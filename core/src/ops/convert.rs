@@ -95,7 +95,7 @@ impl Tensor {
         self.expect_elements::<T>()?;
         let array = self.array()?.clone();
         drop(self);
-        Ok(array.into_ndarray()?)
+        array.into_ndarray()
     }
 
     /// The same values, laid out in row-major order so that taking rows is fast.

@@ -150,12 +150,12 @@ impl Tensor {
         let others =
             others.iter().map(|other| other.array()).collect::<Result<SmallVec<[_; 4]>>>()?;
         let targets = targets.iter_mut().map(|target| target.array_mut());
-        Ok(Array::update(
+        Array::update(
             Cpu::new(),
             formula,
             &mut targets.collect::<Result<SmallVec<[_; 4]>>>()?,
             &others,
-        )?)
+        )
     }
 }
 
