@@ -20,6 +20,9 @@ use crate::window::{WindowAxes, WindowAxis, space_in_3d};
 /// A vector of planes this large still fits the last-level cache.
 const MAX_VECTORISED_PLANE: usize = 1 << 16;
 
+/// The most positions of a plane's windows that are listed at once, which bounds their memory.
+const MAX_LISTED: usize = 1 << 20;
+
 /// A window sliding over each channel of each sample.
 pub struct Pooling {
     cpu: Cpu,
@@ -106,14 +109,14 @@ impl Pooling {
         Ok(out)
     }
 
-    /// Whether there are planes to fill a vector, few enough positions to count in a float, and
-    /// enough work to pay for turning the planes round.
+    /// Whether there are planes to fill a vector, few enough positions to count in a float and to
+    /// list, and enough work to pay for turning the planes round.
     fn suits_vectors<T: Real>(&self) -> bool {
         let ([in_len, out_len], taps) =
             (self.lens(), self.axes.iter().map(|axis| axis.kernel).product::<usize>());
         2 * self.planes >= self.cpu.vector_len::<T>()
             && (1..=MAX_VECTORISED_PLANE).contains(&in_len)
-            && 2 * out_len.saturating_mul(taps) >= in_len
+            && (in_len.div_ceil(2)..=MAX_LISTED).contains(&out_len.saturating_mul(taps))
     }
 
     /// Converts each window's first maximum, or its position, with a plane in each lane.
