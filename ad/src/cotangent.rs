@@ -1,5 +1,6 @@
 //! The sum of the cotangents that reach one tensor.
 
+use luxel_core::internal::tuning::STACKED_ROWS;
 use luxel_core::internal::{Binary, Primitive, Region, Shape, apply};
 use luxel_core::{Result, Tensor, concat};
 
@@ -12,9 +13,6 @@ pub struct Cotangent {
     /// Factors `[a, b]` of terms aᵀb, to be multiplied together.
     products: Vec<[Tensor; 2]>,
 }
-
-/// Products are put off until their factors have this many rows, which bounds what they hold.
-const STACKED_ROWS: usize = 512;
 
 struct Slices {
     shape: Shape,

@@ -1,6 +1,8 @@
-//! Turns a sum of thin products into one product, as a weight's gradient over time steps is.
+//! Turns a sum of thin products into a few deep ones, as a weight's gradient over time steps is.
 
 use luxel_core::internal::Primitive;
+use luxel_core::internal::tuning::STACKED_ROWS;
+use rustc_hash::FxHashMap;
 
 use crate::graph::{Arguments, Graph, Id, Node};
 
@@ -8,32 +10,52 @@ use crate::graph::{Arguments, Graph, Id, Node};
 const MIN_PRODUCTS: usize = 4;
 
 pub fn stack_products(old: &Graph) -> Graph {
-    let (mut graph, uses, mut ids) = (Graph::default(), old.uses(), vec![0; old.nodes.len()]);
-    let live = || old.nodes.iter().enumerate().filter(|&(id, _)| uses[id] > 0);
-    let mut is_addend = vec![false; old.nodes.len()];
-    for (_, sum) in live().filter(|(_, node)| node.is_addition()) {
-        sum.arguments.iter().for_each(|&x| is_addend[x] = uses[x] == 1);
-    }
-    for (id, node) in live() {
-        let terms = if node.is_addition() && !is_addend[id] {
-            terms(old, &is_addend, id)
-        } else {
-            Vec::new()
-        };
-        let (thin, others): (Vec<_>, Vec<_>) =
-            terms.into_iter().partition(|&x| is_addend[x] && is_thin(old, &old[x]));
-        ids[id] = if thin.len() < MIN_PRODUCTS {
-            graph.copy(node, &node.arguments.iter().map(|&x| ids[x]).collect::<Arguments>())
-        } else {
-            let factors = [0, 1].map(|side| {
-                stacked(&mut graph, thin.iter().map(|&x| ids[old[x].arguments[side]]).collect())
-            });
-            let product = graph.copy(&old[thin[0]], &factors);
-            others.iter().fold(product, |sum, &x| graph.copy(node, &[sum, ids[x]]))
+    let (mut graph, uses) = (Graph::default(), old.uses());
+    let stacks = stacks(old, &uses);
+    let stack_of: FxHashMap<Id, &Vec<Id>> =
+        stacks.iter().flat_map(|stack| stack.iter().map(move |&x| (x, stack))).collect();
+    // A stack takes the place of its last product. The others are `None`, and drop out of the sum.
+    let mut ids: Vec<Option<Id>> = vec![None; old.nodes.len()];
+    for (id, node) in old.nodes.iter().enumerate().filter(|&(id, _)| uses[id] > 0) {
+        let arguments: Arguments = node.arguments.iter().filter_map(|&x| ids[x]).collect();
+        ids[id] = match stack_of.get(&id) {
+            Some(stack) => (stack.last() == Some(&id)).then(|| {
+                let factors = [0, 1].map(|side| {
+                    let factor = |&x: &Id| ids[old[x].arguments[side]].expect("it is no addend");
+                    stacked(&mut graph, stack.iter().map(factor).collect())
+                });
+                graph.copy(node, &factors)
+            }),
+            None if arguments.len() < node.arguments.len() => arguments.first().copied(),
+            None => Some(graph.copy(node, &arguments)),
         };
     }
-    graph.outputs = old.outputs.iter().map(|&id| ids[id]).collect();
+    graph.outputs = old.outputs.iter().map(|&id| ids[id].expect("it is no addend")).collect();
     graph
+}
+
+/// Runs of thin products that go into one sum. Longer runs would keep alive what a checkpoint frees.
+fn stacks(graph: &Graph, uses: &[usize]) -> Vec<Vec<Id>> {
+    let sums = || (0..graph.nodes.len()).filter(|&id| uses[id] > 0 && graph[id].is_addition());
+    let (mut is_addend, mut stacks) = (vec![false; graph.nodes.len()], Vec::new());
+    for &x in sums().flat_map(|sum| &graph[sum].arguments) {
+        is_addend[x] = uses[x] == 1;
+    }
+    for root in sums().filter(|&sum| !is_addend[sum]) {
+        let mut thin = terms(graph, &is_addend, root);
+        thin.retain(|&x| is_addend[x] && is_thin(graph, &graph[x]));
+        thin.sort_unstable();
+        let (mut stack, mut rows) = (Vec::new(), 0);
+        for &x in &thin {
+            stack.push(x);
+            rows += graph[graph[x].arguments[0]].shape()[0];
+            if stack.len() >= MIN_PRODUCTS && (rows >= STACKED_ROWS || thin.last() == Some(&x)) {
+                stacks.push(std::mem::take(&mut stack));
+                rows = 0;
+            }
+        }
+    }
+    stacks
 }
 
 /// The leaves of a tree of additions.

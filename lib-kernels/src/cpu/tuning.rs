@@ -53,3 +53,7 @@ pub const MAX_PARTIAL_ELEMENTS: usize = 1 << 20;
 
 /// The most of a product's left operand that is read again and again from the last-level cache.
 pub const MAX_STREAMED_BYTES: usize = 4 << 20;
+
+/// Products that are summed as one are put off until their factors have this many rows, which bounds
+/// what they hold.
+pub const STACKED_ROWS: usize = 512;
