@@ -55,7 +55,7 @@ fn small_convnet() -> Chain {
 #[test]
 fn a_convolutional_network_runs_a_few_samples_at_a_time() {
     for loss in [energy, gradient_penalty] {
-        for batch in [8, 14, 301] {
+        for batch in [64, 70, 301] {
             let plan = checked_plan(small_convnet(), &[batch, 2, 14, 13], loss);
             assert!(
                 plan.lines()
@@ -64,10 +64,20 @@ fn a_convolutional_network_runs_a_few_samples_at_a_time() {
                 "{plan}"
             );
         }
-        checked_plan(small_convnet(), &[1, 2, 14, 13], loss);
+        for batch in [1, 8, 14] {
+            checked_plan(small_convnet(), &[batch, 2, 14, 13], loss);
+        }
     }
     let wide = Conv::new(32, 32, [3, 3]).padding(1).activation(Relu);
     assert!(checked_plan(chain![wide.clone(), wide], &[9, 32, 15, 30], energy).contains("loop"));
+}
+
+#[test]
+fn tiles_too_small_to_pay_for_their_preparation_are_not_made() {
+    let wide = Conv::new(32, 32, [3, 3]).padding(1).activation(Tanh);
+    assert!(!checked_plan(chain![wide.clone(), wide], &[16, 32, 4, 4], energy).contains("loop"));
+    let pooled = chain![Conv::new(1, 2, [3, 3]), MeanPool::new([3, 3]).stride(1)];
+    assert!(!checked_plan(pooled, &[16, 1, 48, 48], energy).contains("loop"));
 }
 
 #[test]
@@ -97,5 +107,29 @@ fn a_weight_gets_one_product_for_all_time_steps() {
         for shape in [[1, 530, 3], [19, 40, 3], [50, 5, 3]] {
             checked_plan(Recurrent::new(cell.clone()), &shape, energy);
         }
+    }
+}
+
+#[test]
+fn stacked_products_do_not_keep_what_checkpoints_free() {
+    let mut rng = Rng::new(0).with_dtype(F64);
+    // The weight is too large for tiles.
+    let at = (0.05 * rng.normal([300, 300]), rng.normal([50, 300]));
+    let gradient = |segments: usize| {
+        move |(w, x): &(Tensor, Tensor)| {
+            let loss = |w: &Tensor| {
+                let segment = |h: &Tensor| Ok((0..9).fold(h.clone(), |h, _| h.matmul(w).tanh()));
+                Ok((0..segments).try_fold(x.clone(), |h, _| checkpoint(segment, &h))?.sum(..))
+            };
+            grad(loss, w)
+        }
+    };
+    let [short, long] = [3, 12].map(|n| compile(gradient(n)).plan(&at).unwrap().peak_bytes());
+    assert!(long < 2 * short, "{short} bytes grew to {long}");
+    // These end in a short stack, and in too few products for one.
+    for segments in [3, 4] {
+        let want = gradient(segments)(&at).unwrap();
+        let error = (compile(gradient(segments)).call(&at).unwrap() - &want).abs().max(..);
+        assert!((error / want.abs().max(..)).item().unwrap() < 1e-12);
     }
 }

@@ -7,6 +7,11 @@ use rustc_hash::FxHashSet;
 use super::follow::{Batch, Class};
 use crate::graph::{Graph, Id, Node};
 
+/// A convolution arranges its weight in each call, and a pooling lists its windows. These many
+/// multiply-adds, for each element of those, take a few times as long.
+const WORK_FOR_WEIGHT: usize = 256;
+const WORK_FOR_WINDOW: usize = 1024;
+
 #[derive(Default)]
 pub struct Load {
     /// The multiply-adds, and those if each product's columns filled whole vectors.
@@ -22,6 +27,8 @@ pub struct Load {
     /// How often a row uses each weight that it reads: once for each of its pixels, tokens or tangents.
     pub reuse: usize,
     pub has_convolution: bool,
+    /// The multiply-adds that pay for what each tile prepares again.
+    pub least_work: usize,
 }
 
 impl Load {
@@ -37,6 +44,7 @@ impl Load {
                 _ => continue,
             }
             load.elements = load.elements.saturating_add(node.len());
+            load.least_work = load.least_work.saturating_add(least_work(graph, node));
             let Some([products, padded]) = multiply_adds(graph, node) else { continue };
             load.products = load.products.saturating_add(products);
             load.padded_products = load.padded_products.saturating_add(padded);
@@ -78,6 +86,23 @@ fn multiply_adds(graph: &Graph, node: &Node) -> Option<[usize; 2]> {
         _ => return None,
     };
     Some([y.len().saturating_mul(weight.len() / weight.shape()[0].max(1)); 2])
+}
+
+fn least_work(graph: &Graph, node: &Node) -> usize {
+    let argument = |index: usize| &graph[node.arguments[index]];
+    let (window, pooled) = match node.primitive() {
+        Some(Primitive::Conv(_) | Primitive::ConvInputGradient { .. }) => {
+            return argument(1).len().saturating_mul(WORK_FOR_WEIGHT);
+        }
+        Some(Primitive::ConvWeightGradient(_)) => {
+            return node.len().saturating_mul(WORK_FOR_WEIGHT);
+        }
+        Some(Primitive::MaxPoolIndex(window) | Primitive::SumPool(window)) => (window, node),
+        Some(Primitive::SumUnpool { window, .. }) => (window, argument(0)),
+        _ => return 0,
+    };
+    let lens = pooled.shape()[2..].iter().copied().chain(window.kernel());
+    lens.fold(WORK_FOR_WINDOW, usize::saturating_mul)
 }
 
 /// The factor of a product that each tile reads whole.

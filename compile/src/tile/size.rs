@@ -39,7 +39,7 @@ pub struct TileSize {
     pub rows: usize,
     /// Whether rows run along the vectors, since the layers' widths would leave them partly empty.
     pub is_feature_major: bool,
-    /// Whether a row is at most a few times too large for it.
+    /// Whether the smallest tile is at most a few times too large for it.
     pub fits_cache: bool,
     /// Whether there is enough work to share between threads.
     is_parallel: bool,
@@ -49,16 +49,19 @@ impl TileSize {
     /// The size, and the multiply-adds that would run in tiles.
     pub fn choose(graph: &Graph, batch: &Batch) -> Option<(Self, usize)> {
         let load @ Load { products, row_bytes, .. } = Load::of(graph, batch);
-        let fits_cache = row_bytes <= 4 * TILE_BYTES;
+        let work = products.saturating_add(load.elements.saturating_mul(ELEMENT_COST));
+        let paying_rows = load.least_work.div_ceil((work / batch.rows).max(1));
+        let paying_rows = paying_rows.min(batch.rows).next_power_of_two();
+        let fits_cache = row_bytes.saturating_mul(paying_rows) <= 4 * TILE_BYTES;
         // Large kernels are already blocked and threaded. Tiles beat them only if they keep the
         // threads as busy, and compute nothing twice.
-        if load.has_convolution || load.weight_bytes > MAX_WEIGHT_BYTES {
+        if load.least_work > 0 || load.weight_bytes > MAX_WEIGHT_BYTES {
             let is_reused = load.reuse >= MUCH_REUSE
                 && load.reuse.saturating_mul(batch.rows) >= MUCH_REUSE * MUCH_REUSE;
             let most = if is_reused { MAX_REUSED_WEIGHT_BYTES } else { MAX_WEIGHT_BYTES };
             if load.weight_bytes > most
                 || !fits_cache
-                || batch.rows < PARALLEL_TILES
+                || batch.rows / PARALLEL_TILES < paying_rows
                 || batch.loops > 1
             {
                 return None;
@@ -68,15 +71,14 @@ impl TileSize {
             && !load.has_convolution
             && products / 3 < load.padded_products / 4
             && 8 * MAX_LANES * load.widest_row_bytes <= TILE_BYTES;
-        let is_parallel = products.saturating_add(load.elements.saturating_mul(ELEMENT_COST))
-            >= 8 * GRAIN_PRODUCTS;
+        let is_parallel = work >= 8 * GRAIN_PRODUCTS;
         let least =
             if is_feature_major { MAX_LANES } else { MIN_PRODUCT_ROWS.div_ceil(load.reuse) };
         let mut rows = (TILE_BYTES / row_bytes).min(MAX_ROWS);
         if is_parallel {
             rows = rows.min(batch.rows / PARALLEL_TILES);
         }
-        let rows = (1 << rows.max(1).ilog2()).max(least).min(batch.rows);
+        let rows = (1 << rows.max(1).ilog2()).max(least).max(paying_rows).min(batch.rows);
         // Even one tile adds its terms in place.
         let has_sums =
             batch.classes.iter().filter(|class| matches!(class, Class::Summed(_))).count() > 1;
