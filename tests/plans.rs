@@ -111,6 +111,14 @@ fn a_weight_gets_one_product_for_all_time_steps() {
 }
 
 #[test]
+fn a_few_short_sequences_get_no_loop_for_each_step() {
+    for cell in [Cell::lstm(3, 150), Cell::gru(3, 200)] {
+        let plan = checked_plan(Recurrent::new(cell), &[2, 12, 3], energy);
+        assert!(plan.matches("loop").count() <= 1, "{plan}");
+    }
+}
+
+#[test]
 fn stacked_products_do_not_keep_what_checkpoints_free() {
     let mut rng = Rng::new(0).with_dtype(F64);
     // The weight is too large for tiles.

@@ -19,6 +19,9 @@ const NARROW: usize = 4;
 /// Otherwise they are more likely a layer's outputs.
 const MANY_COLUMNS: usize = 16;
 
+/// Columns that need more loops than this are a recurrent layer's outputs, with a loop for each step.
+const MAX_COLUMN_LOOPS: usize = 3;
+
 #[derive(Clone, PartialEq)]
 pub enum Class {
     /// It is not computed from the batch's rows, or is no longer so.
@@ -51,7 +54,7 @@ impl Class {
 
 impl Batch {
     pub fn follow(graph: &Graph, uses: &[usize], Guess { seed, at, rows }: Guess) -> Option<Self> {
-        let (count, mut wide_loops) = (graph.nodes.len(), 0_u32);
+        let (count, mut wide_loops, mut max_loops) = (graph.nodes.len(), 0_u32, MAX_LOOPS);
         let mut batch =
             Self { rows, classes: vec![Class::Free; count], ready: vec![0; count], loops: 0 };
         batch.classes[seed] = Class::Data(at);
@@ -68,9 +71,16 @@ impl Batch {
             if !matches!(class, Class::Rows(_)) && arguments.iter().any(needs_wide_rows) {
                 wide_loops |= 1 << batch.ready[id];
             }
+            if let (Some(Primitive::MatMul { .. }), Class::Rows(_), &[left, right]) =
+                (graph[id].primitive(), &class, &arguments[..])
+                && let (None, Class::Data(_)) =
+                    (batch.classes[left].row_axis(), &batch.classes[right])
+            {
+                max_loops = MAX_COLUMN_LOOPS;
+            }
             batch.classes[id] = class;
             batch.loops = batch.loops.max(batch.ready[id]);
-            if batch.loops > MAX_LOOPS || wide_loops.count_ones() > MAX_WIDE_LOOPS {
+            if batch.loops > max_loops || wide_loops.count_ones() > MAX_WIDE_LOOPS {
                 return None;
             }
         }
