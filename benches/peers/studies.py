@@ -71,7 +71,8 @@ def precision(bench: Bench, names: list[str]) -> None:
 
 
 def eager(bench: Bench, names: list[str]) -> None:
-    print_row("geometric mean", None, None, statistics.geometric_mean(ratios(bench, names, "luxel-eager", "torch")))
+    found = ratios(bench, names, "luxel-eager", "torch")
+    print_row("geometric mean", None, None, statistics.geometric_mean(found))
 
 
 def memory(bench: Bench, names: list[str]) -> None:
