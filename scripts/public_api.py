@@ -31,13 +31,17 @@ def members(page: str) -> Iterator[str]:
     """Each `impl`, and each item but those that a trait dictates."""
     own, _, rest = page.split('id="blanket-implementations"')[0].partition('id="synthetic-implementations"')
     is_dictated = False
-    for level, markup in HEADER.findall(re.sub(r'id="deref-methods.*?id="trait-impl', "", own, flags=re.DOTALL)):
+    for level, markup in HEADER.findall(
+        re.sub(r'id="deref-methods.*?id="trait-impl', "", own, flags=re.DOTALL)
+    ):
         text = plain(markup)
         if level == "3":
             is_dictated = " for " in text
         if level == "3" and is_dictated or level == "4" and (not is_dictated or text.startswith("type ")):
             yield text
-    yield from (text for _, markup in HEADER.findall(rest) if PROMISED_AUTO_TRAITS.match(text := plain(markup)))
+    yield from (
+        text for _, markup in HEADER.findall(rest) if PROMISED_AUTO_TRAITS.match(text := plain(markup))
+    )
 
 
 def listing(docs: Path) -> Iterator[str]:
@@ -66,7 +70,9 @@ def main() -> None:
     if args.write:
         LISTING.write_text("".join(lines))
     elif changes := list(difflib.unified_diff(LISTING.read_text().splitlines(keepends=True), lines, n=0)):
-        sys.exit("".join(changes) + "The public API has changed. If it has only grown, run this with --write.")
+        sys.exit(
+            "".join(changes) + "The public API has changed. If it has only grown, run this with --write."
+        )
 
 
 if __name__ == "__main__":
