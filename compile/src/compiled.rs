@@ -63,10 +63,39 @@ struct Shared<X, Y> {
 /// One trace. Its trees hold no data.
 struct Entry<X, Y> {
     input: X,
-    specs: Vec<Spec>,
     output: Y,
+    traced: Traced,
+}
+
+/// The part of a trace that does not depend on the trees' types, so that no program compiles it again.
+struct Traced {
+    specs: Vec<Spec>,
     function: Arc<Function>,
     call: Arc<Call>,
+}
+
+impl Traced {
+    fn new(recording: Recording) -> Result<Self> {
+        let specs = recording.inputs().iter().map(|input| input.spec().owned()).collect();
+        let function = Arc::new(Function::new(&recording)?);
+        Ok(Self { specs, call: Arc::new(function.as_call()), function })
+    }
+
+    fn fits(&self, inputs: &[Tensor]) -> bool {
+        self.specs.iter().map(Spec::borrowed).eq(inputs.iter().map(Tensor::spec))
+    }
+
+    fn run(&self, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
+        if inputs.iter().any(Tensor::is_traced) && !self.function.captures_traced() {
+            self.call.apply(&inputs.iter().collect::<Vec<_>>())
+        } else {
+            self.function.run(inputs)
+        }
+    }
+}
+
+fn without_data(leaf: &Tensor) -> Tensor {
+    Tensor::like(&leaf.spec().owned())
 }
 
 impl<X: Tree, Y: Tree> Compiled<X, Y> {
@@ -86,12 +115,7 @@ impl<X: Tree, Y: Tree> Compiled<X, Y> {
     pub fn call(&self, x: &X) -> Result<Y> {
         let inputs = x.leaves();
         let entry = self.entry(x, &inputs)?;
-        let outputs = if inputs.iter().any(Tensor::is_traced) && !entry.function.captures_traced() {
-            entry.call.apply(&inputs.iter().collect::<Vec<_>>())?
-        } else {
-            entry.function.run(&inputs)?
-        };
-        Ok(entry.output.with_leaves(outputs))
+        Ok(entry.output.with_leaves(entry.traced.run(&inputs)?))
     }
 
     /// The plan for arguments like these, compiled now if there is none.
@@ -100,7 +124,7 @@ impl<X: Tree, Y: Tree> Compiled<X, Y> {
     ///
     /// Those of the function when it is traced, and a traced tensor that it captures.
     pub fn plan(&self, x: &X) -> Result<Plan> {
-        let function = &self.entry(x, &x.leaves())?.function;
+        let function = &self.entry(x, &x.leaves())?.traced.function;
         ensure!(
             !function.captures_traced(),
             Transform,
@@ -113,13 +137,15 @@ impl<X: Tree, Y: Tree> Compiled<X, Y> {
         self.shared.recent.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn find(recent: &mut [Arc<Entry<X, Y>>], x: &X, inputs: &[Tensor]) -> Option<Arc<Entry<X, Y>>> {
-        let fits = |entry: &Arc<Entry<X, Y>>| {
-            entry.specs.iter().map(Spec::borrowed).eq(inputs.iter().map(Tensor::spec))
-                && entry.input.same_structure(x)
-        };
-        let position = recent.iter().rposition(fits)?;
-        recent[position..].rotate_left(1);
+    fn find(
+        recent: &mut Vec<Arc<Entry<X, Y>>>,
+        x: &X,
+        inputs: &[Tensor],
+    ) -> Option<Arc<Entry<X, Y>>> {
+        let fits =
+            |entry: &Arc<Entry<X, Y>>| entry.traced.fits(inputs) && entry.input.same_structure(x);
+        let entry = recent.remove(recent.iter().rposition(fits)?);
+        recent.push(entry);
         recent.last().cloned()
     }
 
@@ -131,20 +157,19 @@ impl<X: Tree, Y: Tree> Compiled<X, Y> {
         let (y, recording) = Recording::trace_tree(inputs, |leaves| {
             (self.shared.f)(&x.with_leaves(leaves.iter().cloned()))
         })?;
-        let function = Arc::new(Function::new(&recording)?);
-        let without_data = |leaf: &Tensor| Tensor::like(&leaf.spec().owned());
+        let traced = Traced::new(recording)?;
         let entry = Arc::new(Entry {
             input: x.map_leaves(without_data),
-            specs: inputs.iter().map(|input| input.spec().owned()).collect(),
             output: y.map_leaves(without_data),
-            call: Arc::new(function.as_call()),
-            function,
+            traced,
         });
         let mut recent = self.recent();
         // Another thread may have traced the same meanwhile.
-        if !entry.function.captures_traced() && Self::find(&mut recent, x, inputs).is_none() {
-            let excess = (recent.len() + 1).saturating_sub(self.capacity);
-            recent.drain(..excess);
+        if !entry.traced.function.captures_traced() && Self::find(&mut recent, x, inputs).is_none()
+        {
+            while recent.len() >= self.capacity {
+                recent.remove(0);
+            }
             recent.push(entry.clone());
         }
         Ok(entry)

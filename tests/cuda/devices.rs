@@ -69,15 +69,17 @@ fn a_mix_of_devices_names_both() -> Result<()> {
 }
 
 #[test]
-fn a_trainer_refuses_a_loss_on_another_device() -> Result<()> {
+fn only_an_eager_trainer_takes_a_loss_on_another_device() -> Result<()> {
     let ps = Tensor::from([1.0, 2.0]).to_device(&gpu())?;
     let loss = |ps: &Tensor, (): &()| ps.square().sum(..).to_device(&Device::Cpu);
-    let trainer = || Trainer::from_loss(ps.clone(), Adam::new(0.1), loss);
-    for mut trainer in [trainer(), trainer().eager()] {
-        let message = trainer.step(&()).unwrap_err().to_string();
-        assert!(message.contains("cpu") && message.contains("cuda:0"), "{message}");
-        assert_eq!((trainer.steps(), trainer.params().to_vec::<f64>()?), (0, vec![1.0, 2.0]));
-    }
+    let mut trainer = Trainer::from_loss(ps, Descent::new(0.25), loss);
+    let message = trainer.step(&()).unwrap_err().to_string();
+    assert!(message.contains("cpu") && message.contains("cuda:0"), "{message}");
+    assert_eq!((trainer.steps(), trainer.params().to_vec::<f64>()?), (0, vec![1.0, 2.0]));
+
+    let mut trainer = trainer.eager();
+    assert_eq!(trainer.step(&())?, Tensor::from(5.0));
+    assert_eq!(trainer.params(), &Tensor::from([0.5, 1.0]).to_device(&gpu())?);
     Ok(())
 }
 

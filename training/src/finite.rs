@@ -1,7 +1,7 @@
 //! Finding NaN and infinity.
 
 use luxel_core::internal::{self, describe_leaf};
-use luxel_core::{Result, Tensor, Tree, ensure};
+use luxel_core::{Result, Tensor, ensure};
 
 /// "NaN" or "infinite", unless every element is finite.
 pub fn fault(x: &Tensor) -> Result<Option<&'static str>> {
@@ -9,17 +9,24 @@ pub fn fault(x: &Tensor) -> Result<Option<&'static str>> {
 }
 
 /// Says which leaf is the first that is not finite, and why.
-pub fn first_not_finite(tree: &impl Tree) -> Result<Option<String>> {
-    let (paths, leaves): (Vec<_>, Vec<_>) = tree.named_leaves().into_iter().unzip();
+pub fn first_not_finite(leaves: Vec<(String, Tensor)>) -> Result<Option<String>> {
+    let (paths, leaves): (Vec<_>, Vec<_>) = leaves.into_iter().unzip();
     Ok(internal::first_not_finite(&leaves)?
         .map(|(index, fault)| format!("{} is {fault}", describe_leaf(&paths[index]))))
 }
 
-/// A number that is not finite if any element is not, and otherwise only if a sum overflows. It
-/// costs one pass and no branch, so a compiled step can carry it.
-pub fn witness(loss: &Tensor, gradients: impl Iterator<Item = Tensor>) -> Result<Tensor> {
+/// A number that is not finite if the loss, a trained parameter or its gradient is not, and
+/// otherwise only if a sum overflows. It costs one pass and no branch, so a compiled step can carry it.
+pub fn witness(
+    loss: &Tensor,
+    gradients: &[Tensor],
+    ps: &[Tensor],
+    is_trained: &[bool],
+) -> Result<Tensor> {
     let mut total = loss.clone();
-    for leaf in gradients {
+    for leaf in
+        (0..ps.len()).filter(|&leaf| is_trained[leaf]).map(|leaf| &gradients[leaf] + &ps[leaf])
+    {
         ensure!(
             leaf.device() == loss.device(),
             Device,

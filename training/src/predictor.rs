@@ -52,7 +52,7 @@ impl<X: Tree + 'static, Y: Tree + 'static> Predictor<X, Y> {
         let st = like_st
             .with_named_leaves(st.named_leaves())
             .map_err(|e| e.during("Predictor: the state does not fit the model"))?;
-        let fault = first_not_finite(&ps)?;
+        let fault = first_not_finite(ps.named_leaves())?;
         ensure!(
             fault.is_none(),
             NotFinite,

@@ -6,13 +6,13 @@ use std::ops::{Add, AddAssign, Div, DivAssign, Mul, MulAssign, Neg, Sub, SubAssi
 
 use luxel_lib_kernels::internal::{Binary, Primitive, Unary};
 
-use super::operand::{Argument, Operand, broadcasting};
+use super::operand::{Argument, Operand, broadcasting_pair};
 use crate::error::OrPanic;
 use crate::tensor::Tensor;
 
 #[track_caller]
 pub(super) fn binary(op: Binary, a: impl Operand, b: impl Operand) -> Tensor {
-    broadcasting(Primitive::Binary(op), [Argument::of(&a), Argument::of(&b)]).or_panic()
+    broadcasting_pair(Primitive::Binary(op), Argument::of(&a), Argument::of(&b))
 }
 
 macro_rules! operators {

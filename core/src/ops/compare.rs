@@ -7,13 +7,13 @@ use luxel_lib_kernels::DType;
 use luxel_lib_kernels::internal::{Binary, Comparison, Primitive};
 
 use super::arithmetic::binary;
-use super::operand::{Argument, Operand, broadcasting};
+use super::operand::{Argument, Operand, broadcasting, broadcasting_pair};
 use crate::error::OrPanic;
 use crate::tensor::Tensor;
 
 #[track_caller]
 fn compare(op: Comparison, a: impl Operand, b: impl Operand) -> Tensor {
-    broadcasting(Primitive::Compare(op), [Argument::of(&a), Argument::of(&b)]).or_panic()
+    broadcasting_pair(Primitive::Compare(op), Argument::of(&a), Argument::of(&b))
 }
 
 /// Comparisons give masks: tensors of `bool`, which combine with `&`, `|`, `^` and `!`.

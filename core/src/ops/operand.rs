@@ -3,7 +3,7 @@
 use luxel_lib_kernels::internal::{Primitive, Shape};
 
 use crate::ensure;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind, OrPanic, Result};
 use crate::tensor::Tensor;
 use crate::trace::apply;
 
@@ -76,6 +76,12 @@ pub(crate) fn broadcast_shapes(a: &[usize], b: &[usize]) -> Result<Shape> {
         *len = if *len == 1 { other } else { *len };
     }
     Ok(shape)
+}
+
+/// `broadcasting` for two arguments, which is then compiled here and not in each program.
+#[track_caller]
+pub(crate) fn broadcasting_pair(primitive: Primitive, a: Argument, b: Argument) -> Tensor {
+    broadcasting(primitive, [a, b]).or_panic()
 }
 
 /// Applies an elementwise primitive, broadcasting its arguments. The last two have one type.

@@ -129,13 +129,18 @@ impl Tensor {
     /// Every `step`-th index of a range along one axis.
     #[track_caller]
     pub fn slice_step(&self, axis: usize, range: impl RangeBounds<usize>, step: usize) -> Self {
+        self.slice_between(axis, [range.start_bound(), range.end_bound()], step)
+    }
+
+    #[track_caller]
+    fn slice_between(&self, axis: usize, [start, end]: [Bound<&usize>; 2], step: usize) -> Self {
         let len = self.axis_len("slice", axis);
-        let start = match range.start_bound() {
+        let start = match start {
             Bound::Included(&start) => start,
             Bound::Excluded(before) => before.saturating_add(1),
             Bound::Unbounded => 0,
         };
-        let end = match range.end_bound() {
+        let end = match end {
             Bound::Included(last) => last.saturating_add(1),
             Bound::Excluded(&end) => end,
             Bound::Unbounded => len,

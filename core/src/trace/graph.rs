@@ -104,8 +104,12 @@ impl Graph {
         let inputs = x.leaves();
         let (y, recording) =
             Recording::trace_tree(&inputs, |leaves| f(&x.with_leaves(leaves.iter().cloned())))?;
-        let (graph, outputs) = Self::new(&recording, false)?;
-        Ok(y.with_leaves(graph.run(inputs.into_iter().enumerate(), &outputs)?))
+        Ok(y.with_leaves(Self::replay_merged(&recording, inputs)?))
+    }
+
+    fn replay_merged(recording: &Recording, inputs: Vec<Tensor>) -> Result<Vec<Tensor>> {
+        let (graph, outputs) = Self::new(recording, false)?;
+        graph.run(inputs.into_iter().enumerate(), &outputs)
     }
 
     /// Adds a recording whose inputs are these values, and gives its outputs' values. If it

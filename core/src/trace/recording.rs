@@ -65,12 +65,21 @@ impl Recording {
         like: &[Tensor],
         function: impl FnOnce(&[Tensor]) -> Result<Y>,
     ) -> Result<(Y, Self)> {
-        let scope = Scope::open(ScopeKind::Trace);
-        let inputs: Vec<_> = like.iter().map(|x| scope.placeholder(x.spec().owned())).collect();
+        let (scope, inputs) = Self::open(like);
         let y = function(&inputs)?;
-        let outputs = y.leaves();
+        let recording = Self::close_checked(scope, inputs, y.leaves())?;
+        Ok((y, recording))
+    }
+
+    fn open(like: &[Tensor]) -> (Scope, Vec<Tensor>) {
+        let scope = Scope::open(ScopeKind::Trace);
+        let inputs = like.iter().map(|x| scope.placeholder(x.spec().owned())).collect();
+        (scope, inputs)
+    }
+
+    fn close_checked(scope: Scope, inputs: Vec<Tensor>, outputs: Vec<Tensor>) -> Result<Self> {
         outputs.iter().try_for_each(Tensor::check_usable)?;
-        Ok((y, Self::close(scope, inputs, outputs)))
+        Ok(Self::close(scope, inputs, outputs))
     }
 
     /// Closes the scope. The order is depth first, since the order of creation would let threads

@@ -1,15 +1,18 @@
 //! Trees whose leaves share a first axis.
 
 use super::{Tree, check_same_leaves, describe_leaf};
-use crate::{Error, ErrorKind, Result, ensure, stack};
+use crate::{Error, ErrorKind, Result, Tensor, ensure, stack};
 
 /// The length of the leaves' first axis, which must be the same for all.
 #[doc(hidden)]
 pub fn batch_len(tree: &impl Tree) -> Result<usize> {
-    let leaves = tree.named_leaves();
+    common_first_len(&tree.named_leaves())
+}
+
+fn common_first_len(leaves: &[(String, Tensor)]) -> Result<usize> {
     let (first_path, first) =
         leaves.first().ok_or_else(|| Error::new(ErrorKind::Structure, "there is no tensor"))?;
-    for (path, leaf) in &leaves {
+    for (path, leaf) in leaves {
         ensure!(leaf.rank() > 0, Shape, "{} has shape [], and so no samples", describe_leaf(path));
         ensure!(
             leaf.shape()[0] == first.shape()[0],

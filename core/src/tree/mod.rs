@@ -14,7 +14,7 @@ mod structure;
 
 pub use batch::batch_len;
 pub use impose::{with_frozen, with_mode, with_restored};
-pub use marks::marks;
+pub use marks::{Marks, marks};
 pub use named::Entry;
 pub use params::Params;
 pub use path::TreePath;

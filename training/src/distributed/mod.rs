@@ -32,6 +32,8 @@ pub struct World {
     size: usize,
 }
 
+type Leaves = [(String, Tensor)];
+
 /// What a process is about to do. All compare notes first, so that a mismatch cannot hang them.
 #[derive(Clone, Copy)]
 enum Exchange {
@@ -67,7 +69,7 @@ impl World {
         }
         let whole = || {
             let value = job(&world)?;
-            world.agree(Exchange::End, &(), 0.0)?;
+            world.agree(Exchange::End, &[], 0.0)?;
             Ok::<T, E>(value)
         };
         let cause = match std::panic::catch_unwind(std::panic::AssertUnwindSafe(whole)) {
@@ -107,12 +109,17 @@ impl World {
         if self.size == 1 {
             return Ok(tree.clone());
         }
-        self.agree(Exchange::Broadcast, tree, 0.0)?;
-        tree.try_map_leaves(|_, leaf| {
+        Ok(tree.with_leaves(self.broadcast_leaves(&tree.named_leaves())?))
+    }
+
+    fn broadcast_leaves(&self, leaves: &Leaves) -> Result<Vec<Tensor>> {
+        self.agree(Exchange::Broadcast, leaves, 0.0)?;
+        let from_root = |(_, leaf): &(String, Tensor)| {
             let carrier = if leaf.dtype() == DType::Bool { DType::U8 } else { leaf.dtype() };
             let values = link::broadcast(&leaf.cast(carrier).flatten_from(0))?;
             values.cast(leaf.dtype()).reshape(leaf.shape()).moved(leaf.device())
-        })
+        };
+        leaves.iter().map(from_root).collect()
     }
 
     /// The sum over all processes of each float and `i64`. Other leaves stay as they are.
@@ -125,8 +132,14 @@ impl World {
         if self.size == 1 {
             return Ok(tree.clone());
         }
-        self.agree(Exchange::Sum, tree, 0.0)?;
-        add_up(&add_up(tree, DType::is_float, 1.0)?, |dtype| dtype == DType::I64, 1.0)
+        Ok(tree.with_leaves(self.sum_leaves(tree.named_leaves())?))
+    }
+
+    fn sum_leaves(&self, mut leaves: Vec<(String, Tensor)>) -> Result<Vec<Tensor>> {
+        self.agree(Exchange::Sum, &leaves, 0.0)?;
+        add_up(&mut leaves, DType::is_float, 1.0)?;
+        add_up(&mut leaves, |dtype| dtype == DType::I64, 1.0)?;
+        Ok(leaves.into_iter().map(|(_, leaf)| leaf).collect())
     }
 
     /// The weighted mean over all processes of each float, in one flat exchange. Other leaves stay as
@@ -136,7 +149,11 @@ impl World {
     ///
     /// If the processes are not all averaging such a tree, a weight is negative or not finite, or all are zero.
     pub fn mean<T: Tree>(&self, tree: &T, weight: f64) -> Result<T> {
-        let weights = self.agree(Exchange::Mean, tree, weight)?;
+        Ok(tree.with_leaves(self.mean_leaves(tree.named_leaves(), weight)?))
+    }
+
+    fn mean_leaves(&self, mut leaves: Vec<(String, Tensor)>, weight: f64) -> Result<Vec<Tensor>> {
+        let weights = self.agree(Exchange::Mean, &leaves, weight)?;
         let total: f64 = weights.iter().sum();
         let are_valid =
             total > 0.0 && total.is_finite() && weights.iter().all(|&weight| weight >= 0.0);
@@ -145,23 +162,26 @@ impl World {
             Config,
             "mean: the weights must be finite, not negative and not all zero, got {weights:?}"
         );
-        if self.size == 1 {
-            Ok(tree.clone())
-        } else {
-            add_up(tree, DType::is_float, weight / total)
+        if self.size > 1 {
+            add_up(&mut leaves, DType::is_float, weight / total)?;
         }
+        Ok(leaves.into_iter().map(|(_, leaf)| leaf).collect())
     }
 
-    /// Checks that a small tree has the same values in all processes.
-    pub(crate) fn check_same(&self, what: &str, tree: &impl Tree) -> Result<()> {
+    /// Checks that a few small tensors have the same values in all processes.
+    pub(crate) fn check_same(&self, what: &str, tensors: &[Tensor]) -> Result<()> {
         let mut hasher = DefaultHasher::new();
-        for leaf in tree.leaves() {
+        for leaf in tensors {
             leaf.cast(DType::F64)
                 .to_vec::<f64>()?
                 .iter()
                 .for_each(|x| x.to_bits().hash(&mut hasher));
         }
-        let hashes = self.agree(Exchange::Compare, tree, f64::from(hasher.finish() as u32))?;
+        let hashes = self.agree(
+            Exchange::Compare,
+            &tensors.to_vec().named_leaves(),
+            f64::from(hasher.finish() as u32),
+        )?;
         ensure!(
             hashes.iter().all(|&hash| hash == hashes[0]),
             Config,
@@ -171,12 +191,12 @@ impl World {
     }
 
     /// Checks that all processes are at the same exchange, and gives their weights.
-    fn agree(&self, exchange: Exchange, tree: &impl Tree, weight: f64) -> Result<Vec<f64>> {
+    fn agree(&self, exchange: Exchange, leaves: &Leaves, weight: f64) -> Result<Vec<f64>> {
         if self.size == 1 {
             return Ok(vec![weight]);
         }
-        let own =
-            [exchange as u64, tree.element_count() as u64, fingerprint(tree), weight.to_bits()];
+        let elements = leaves.iter().map(|(_, leaf)| leaf.len() as u64).sum();
+        let own = [exchange as u64, elements, fingerprint(leaves), weight.to_bits()];
         let all = link::gather(own, self.size)?;
         if let Some((rank, other)) =
             all.iter().enumerate().find(|(_, other)| other[..3] != own[..3])
@@ -201,31 +221,25 @@ impl World {
 }
 
 /// A hash of a tree's paths, types and shapes, which is the same in every process of one program.
-fn fingerprint(tree: &impl Tree) -> u64 {
+fn fingerprint(leaves: &Leaves) -> u64 {
     let mut hasher = DefaultHasher::new();
-    tree.named_leaves()
-        .iter()
-        .for_each(|(path, leaf)| (path, leaf.dtype(), leaf.shape()).hash(&mut hasher));
+    leaves.iter().for_each(|(path, leaf)| (path, leaf.dtype(), leaf.shape()).hash(&mut hasher));
     hasher.finish()
 }
 
 /// Replaces the chosen leaves with the sum over all processes of `share` times them.
-fn add_up<T: Tree>(tree: &T, is_chosen: impl Fn(DType) -> bool, share: f64) -> Result<T> {
-    let chosen: Vec<_> = tree.leaves().into_iter().filter(|leaf| is_chosen(leaf.dtype())).collect();
-    let Some(widest) = chosen.iter().map(Tensor::dtype).max_by_key(|&dtype| dtype == DType::F64)
-    else {
-        return Ok(tree.clone());
-    };
-    let parts = chosen.iter().map(|leaf| leaf.cast(widest).flatten_from(0).moved(Device::Cpu));
+fn add_up(leaves: &mut Leaves, is_chosen: fn(DType) -> bool, share: f64) -> Result<()> {
+    let chosen: Vec<_> = leaves.iter_mut().filter(|(_, leaf)| is_chosen(leaf.dtype())).collect();
+    let dtypes = chosen.iter().map(|(_, leaf)| leaf.dtype());
+    let Some(widest) = dtypes.max_by_key(|&dtype| dtype == DType::F64) else { return Ok(()) };
+    let parts = chosen.iter().map(|(_, leaf)| leaf.cast(widest).flatten_from(0).moved(Device::Cpu));
     let flat = luxel_core::concat(parts.collect::<Result<Vec<_>>>()?, 0);
     let (total, mut end) =
         (link::sum(&if share == 0.0 { flat.zeros_like() } else { flat * share })?, 0);
-    tree.try_map_leaves(|path, leaf| {
-        if !is_chosen(leaf.dtype()) {
-            return Ok(leaf.clone());
-        }
+    for (path, leaf) in chosen {
         end += leaf.len();
         let own = total.slice(0, end - leaf.len()..end).reshape(leaf.shape()).cast(leaf.dtype());
-        own.moved(leaf.device()).map_err(|error| error.during(describe_leaf(path)))
-    })
+        *leaf = own.moved(leaf.device()).map_err(|error| error.during(describe_leaf(path)))?;
+    }
+    Ok(())
 }

@@ -70,7 +70,9 @@ pub fn check_start<P: Tree>(point: &Point<P>) -> Result<()> {
     }
     let in_leaves = |vector: &[f64]| {
         // A leaf that is not fitted may well be infinite, as a mask is.
-        first_not_finite(&with_vector(&point.ps.map_leaves(Tensor::zeros_like), vector)?)
+        first_not_finite(
+            with_vector(&point.ps.map_leaves(Tensor::zeros_like), vector)?.named_leaves(),
+        )
     };
     let fault = match (in_leaves(&point.x)?, in_leaves(&point.gradient)?) {
         (Some(fault), _) => fault,

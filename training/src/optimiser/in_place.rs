@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 
 use luxel_compile::{Compiled, compile};
 use luxel_core::internal::{Formula, trace_formula};
-use luxel_core::{Result, Tensor, Tree};
+use luxel_core::{Result, Tensor};
 
 use super::layout::Layout;
 use super::rule::Coefficients;
@@ -38,12 +38,12 @@ impl InPlace {
     pub fn scalars(
         &self,
         optimiser: &Optimiser,
-        ps: &impl Tree,
+        ps: Vec<Tensor>,
         gradients: &[Tensor],
     ) -> Result<(Vec<Vec<Tensor>>, Counters)> {
         // The plan keeps its argument, which must not own the plan in turn.
         let optimiser = Optimiser { in_place: None, ..optimiser.clone() };
-        self.scalars.call(&(optimiser, [ps.leaves(), gradients.to_vec()]))
+        self.scalars.call(&(optimiser, [ps, gradients.to_vec()]))
     }
 
     /// Updates one parameter and its state.

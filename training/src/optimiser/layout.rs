@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 use std::ops::Range;
 
-use luxel_core::internal::{describe_leaf, marks};
-use luxel_core::{Result, Tensor, Tree, ensure};
+use luxel_core::internal::{Marks, describe_leaf};
+use luxel_core::{Result, Tensor, ensure};
 
 use super::Recipe;
 use super::options::filled;
@@ -31,11 +31,11 @@ pub struct Parameter {
 
 impl Layout {
     /// Also gives the state at the start.
-    pub fn new(recipe: Recipe, ps: &impl Tree) -> (Self, Vec<Tensor>) {
-        let (ties, mut parameters, mut slots) = (marks(ps).ties, Vec::new(), Vec::new());
+    pub fn new(recipe: Recipe, ps: Vec<(String, Tensor)>, marks: &Marks) -> (Self, Vec<Tensor>) {
+        let (mut parameters, mut slots) = (Vec::new(), Vec::new());
         let has_rate = |stage: &usize| recipe.stages[*stage].rule.learning_rate().is_some();
         let all = 0..recipe.stages.len();
-        for (path, p) in ps.named_leaves() {
+        for (path, p) in ps {
             let takers = all.clone().filter(|&stage| recipe.stages[stage].applies_to(&path));
             let is_moved = takers.clone().any(|stage| has_rate(&stage));
             let (start, mut stages) = (slots.len(), Vec::new());
@@ -59,7 +59,8 @@ impl Layout {
             {
                 keep(name, p.zeros_like());
             }
-            let aliases = ties
+            let aliases = marks
+                .ties
                 .iter()
                 .filter(|(_, target)| *target == path)
                 .map(|(alias, _)| alias.clone())

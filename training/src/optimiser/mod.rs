@@ -22,7 +22,7 @@ use choices::Choices;
 pub use descent::{Descent, Lion, Momentum, Nesterov, Rprop};
 use in_place::InPlace;
 use layout::Layout;
-use luxel_core::internal::OrPanic;
+use luxel_core::internal::{Marks, OrPanic};
 use luxel_core::{DType, Result, Tensor, Tree, TreePath, ensure};
 pub use modifiers::{ClipGrad, ClipNorm, SignDecay, WeightDecay};
 pub(crate) use options::Domain;
@@ -61,12 +61,12 @@ struct Counters {
 }
 
 impl Optimiser {
-    fn new(recipe: Recipe, ps: &impl Tree) -> Self {
-        let device = ps.leaves().first().map(Tensor::device).unwrap_or_default();
+    fn new(recipe: Recipe, ps: Vec<(String, Tensor)>, marks: &Marks) -> Self {
+        let device = ps.first().map(|(_, p)| p.device()).unwrap_or_default();
         let own_rates = || recipe.stages.iter().map(|stage| stage.rule.learning_rate());
         let first_rate = own_rates().flatten().next().unwrap_or(1.0);
         let rates: Vec<_> = own_rates().map(|rate| rate.unwrap_or(first_rate)).collect();
-        let (layout, slots) = Layout::new(recipe, ps);
+        let (layout, slots) = Layout::new(recipe, ps, marks);
         let count = layout.parameters.len();
         let settings =
             Settings { rates: Tensor::from(rates), rate_factors: Tensor::from(vec![1.0; count]) };
@@ -83,7 +83,6 @@ impl Optimiser {
             settings,
             counters,
             slots,
-
             in_place: None,
         }
     }

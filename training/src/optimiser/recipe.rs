@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use luxel_core::internal::marks;
 use luxel_core::{Result, Tree, ensure};
 
 use super::options::Domain;
@@ -145,7 +146,7 @@ pub trait IntoRecipe: Sized {
 
     /// An optimiser for trees shaped like `ps`. An impossible option is an error of its updates.
     fn setup(self, ps: &impl Tree) -> Optimiser {
-        Optimiser::new(self.into_recipe(), ps)
+        Optimiser::new(self.into_recipe(), ps.named_leaves(), &marks(ps))
     }
 }
 

@@ -10,6 +10,8 @@ use super::in_place::InPlace;
 use super::modifiers::clipping;
 use super::rule::{Clock, Coefficients};
 
+type ForEachLeaf<'a> = &'a mut dyn FnMut(&mut dyn FnMut(&mut Tensor));
+
 impl Optimiser {
     /// Takes one step. Frozen leaves, and those that are not floats, stay as they are.
     ///
@@ -22,21 +24,33 @@ impl Optimiser {
     /// parameters, the gradients and the tree given to `setup` differ in a path, a shape or a type.
     /// Nothing has changed then.
     pub fn update<P: Tree>(&mut self, ps: &mut P, gradients: &P) -> Result<()> {
+        let (leaves, is_trained) = (ps.named_leaves(), self.trained(ps));
+        self.update_leaves(leaves, gradients.named_leaves(), is_trained, &mut |change| {
+            ps.visit_mut(&TreePath::ROOT, &mut |_, p| change(p));
+        })
+    }
+
+    fn update_leaves(
+        &mut self,
+        ps: Vec<(String, Tensor)>,
+        gradients: Vec<(String, Tensor)>,
+        is_trained: Vec<bool>,
+        for_each_parameter: ForEachLeaf,
+    ) -> Result<()> {
         self.layout.validity.clone()?;
-        let (named, gradients) = (ps.named_leaves(), gradients.named_leaves());
-        check_same_leaves(("the parameters", &named), ("the gradients", &gradients))?;
-        self.check_fit(&named)?;
-        let [mut leaves, gradients] =
-            [named, gradients].map(|x| x.into_iter().map(|(_, leaf)| leaf).collect::<Vec<_>>());
-        let is_trained = self.trained(ps);
-        if leaves.iter().chain(&gradients).chain(&self.leaves()).any(Tensor::is_traced) {
-            let mut next = self.clone();
-            next.advance(&mut leaves, &gradients, &is_trained)?;
-            (*self, *ps) = (next, ps.with_leaves(leaves));
-            return Ok(());
+        check_same_leaves(("the parameters", &ps), ("the gradients", &gradients))?;
+        self.check_fit(&ps)?;
+        let [mut ps, gradients] =
+            [ps, gradients].map(|x| x.into_iter().map(|(_, leaf)| leaf).collect::<Vec<_>>());
+        if !ps.iter().chain(&gradients).chain(&self.leaves()).any(Tensor::is_traced) {
+            return self.update_in_place(ps, &gradients, is_trained, for_each_parameter);
         }
-        drop(leaves);
-        self.update_in_place(ps, &gradients, is_trained)
+        let mut next = self.clone();
+        next.advance(&mut ps, &gradients, &is_trained)?;
+        *self = next;
+        let mut new = ps.into_iter();
+        for_each_parameter(&mut |p| *p = new.next().expect("each leaf was listed"));
+        Ok(())
     }
 
     /// Whether an update changes each leaf.
@@ -92,15 +106,16 @@ impl Optimiser {
 
     fn update_in_place(
         &mut self,
-        ps: &mut impl Tree,
+        ps: Vec<Tensor>,
         gradients: &[Tensor],
         is_trained: Vec<bool>,
+        for_each_parameter: ForEachLeaf,
     ) -> Result<()> {
         let known = self.in_place.clone().filter(|plan| plan.is_trained == is_trained);
         let plan = known.unwrap_or_else(|| Arc::new(InPlace::new(is_trained)));
         let (coefficients, counters) = plan.scalars(self, ps, gradients)?;
         let (mut positions, mut outcome) = (0.., Ok(()));
-        ps.visit_mut(&TreePath::ROOT, &mut |_, p| {
+        for_each_parameter(&mut |p| {
             let leaf = positions.next().expect("the range is endless");
             if plan.is_trained[leaf] && outcome.is_ok() {
                 let slots = &mut self.slots[self.layout.parameters[leaf].slots.clone()];

@@ -5,7 +5,7 @@ use luxel_core::{DType, Error, ErrorKind, Mode, Result, Tensor, Tree, ensure};
 
 use super::Trainer;
 use crate::finite::{fault, first_not_finite};
-use crate::{Outcome, mean_over_chunks};
+use crate::{Outcome, World, mean_over_chunks};
 
 impl<B: Tree + 'static, R: Outcome, P: Tree + Send + Sync + 'static, S: Tree + 'static>
     Trainer<B, R, P, S>
@@ -49,12 +49,10 @@ impl<B: Tree + 'static, R: Outcome, P: Tree + Send + Sync + 'static, S: Tree + '
     }
 
     fn first_trained_fault(&self, tree: &P) -> Result<Option<String>> {
-        let mut is_used = self.optimiser.trained(&self.ps).into_iter();
-        first_not_finite(
-            &tree.map_leaves(|x| {
-                if is_used.next() == Some(false) { x.zeros_like() } else { x.clone() }
-            }),
-        )
+        let (mut leaves, mut is_trained) =
+            (tree.named_leaves(), self.optimiser.trained(&self.ps).into_iter());
+        leaves.retain(|_| is_trained.next() != Some(false));
+        first_not_finite(leaves)
     }
 
     fn refusal(&self, cause: String) -> Error {
@@ -105,7 +103,10 @@ impl<B: Tree + 'static, R: Outcome, P: Tree + Send + Sync + 'static, S: Tree + '
         mut f: impl FnMut(&B) -> Result<(R, Y)>,
     ) -> Result<(R, Y)> {
         match self.chunk_size {
-            Some(size) => mean_over_chunks(batch, size, |chunk| with_scalar_statistics(f(chunk)?)),
+            Some(size) => mean_over_chunks(batch, size, |chunk| {
+                f(chunk)
+                    .and_then(|results| check_scalars(&results.0.named_leaves()).and(Ok(results)))
+            }),
             None => f(batch),
         }
     }
@@ -127,28 +128,14 @@ impl<B: Tree + 'static, R: Outcome, P: Tree + Send + Sync + 'static, S: Tree + '
         };
         // A process without samples runs on zeros, which count for nothing, so that its random keys
         // keep up. Batch statistics need two rows.
-        let two_rows = |leaf: &Tensor| leaf.zeros_shaped([&[2], &leaf.shape()[1..]].concat());
-        let results = if samples == 0 { f(&batch.map_leaves(two_rows))? } else { f(batch)? };
+        let (outcome, rest) = if samples == 0 { f(&batch.map_leaves(two_rows)) } else { f(batch) }?;
         self.world.check_same(
             "the learning rates, the schedule or the freezes",
             &self.optimiser.controls(),
         )?;
-        let (outcome, rest) = self.world.mean(&with_scalar_statistics(results)?, samples as f64)?;
-        let is_count = |leaf: &Tensor| leaf.dtype() == DType::I64;
-        let counts: Vec<_> = outcome
-            .leaves()
-            .into_iter()
-            .filter(is_count)
-            .map(|count| count * samples.min(1) as f64)
-            .collect();
-        let mut totals =
-            if counts.is_empty() { counts } else { self.world.sum(&counts)? }.into_iter();
-        Ok((
-            outcome.map_leaves(|leaf| {
-                is_count(leaf).then(|| totals.next()).flatten().unwrap_or_else(|| leaf.clone())
-            }),
-            rest,
-        ))
+        check_scalars(&outcome.named_leaves())?;
+        let (outcome, rest) = self.world.mean(&(outcome, rest), samples as f64)?;
+        Ok((outcome.with_leaves(add_counts(&self.world, outcome.leaves(), samples)?), rest))
     }
 
     fn check_finite(&self, loss: Option<&Tensor>, gradients: &P) -> Result<()> {
@@ -161,9 +148,23 @@ impl<B: Tree + 'static, R: Outcome, P: Tree + Send + Sync + 'static, S: Tree + '
     }
 }
 
+fn two_rows(leaf: &Tensor) -> Tensor {
+    leaf.zeros_shaped([&[2], &leaf.shape()[1..]].concat())
+}
+
+/// Replaces each integer with its sum over the processes that have samples.
+fn add_counts(world: &World, mut leaves: Vec<Tensor>, samples: usize) -> Result<Vec<Tensor>> {
+    let counts: Vec<_> = leaves.iter_mut().filter(|leaf| leaf.dtype() == DType::I64).collect();
+    if !counts.is_empty() {
+        let own: Vec<_> = counts.iter().map(|count| &**count * samples.min(1) as f64).collect();
+        counts.into_iter().zip(world.sum(&own)?).for_each(|(count, total)| *count = total);
+    }
+    Ok(leaves)
+}
+
 /// Averaging a statistic that has a row for each sample would mix the samples up.
-fn with_scalar_statistics<R: Outcome, Y>(results: (R, Y)) -> Result<(R, Y)> {
-    for (path, x) in results.0.named_leaves() {
+fn check_scalars(statistics: &[(String, Tensor)]) -> Result<()> {
+    for (path, x) in statistics {
         ensure!(
             x.rank() == 0,
             Shape,
@@ -171,5 +172,5 @@ fn with_scalar_statistics<R: Outcome, Y>(results: (R, Y)) -> Result<(R, Y)> {
             x.spec()
         );
     }
-    Ok(results)
+    Ok(())
 }

@@ -53,9 +53,8 @@ pub fn whole_step<B: Tree + 'static, R: Outcome, P: Tree + 'static, S: Tree + 's
         optimiser.visit_numbers_mut(&TreePath::ROOT, &mut fill);
         let (outcome, st, gradients) = differentiate(&(ps.clone(), st.clone(), batch.clone()))?;
         optimiser.update(&mut ps, &gradients)?;
-        let used = gradients.leaves().into_iter().zip(ps.leaves()).zip(optimiser.trained(&ps));
         let witness =
-            witness(outcome.loss(), used.filter(|(_, is_used)| *is_used).map(|((g, p), _)| g + p))?;
+            witness(outcome.loss(), &gradients.leaves(), &ps.leaves(), &optimiser.trained(&ps))?;
         let moved =
             ps.leaves().into_iter().chain(optimiser.moving_parts().map(|part| part.clone()));
         Ok((moved.collect(), st, outcome, witness))
@@ -70,8 +69,8 @@ impl<B: Tree + 'static, R: Outcome, P: Tree + Send + Sync + 'static, S: Tree + '
     ///
     /// # Errors
     ///
-    /// Those of the objective and the optimiser, a loss that is not a scalar, depends on no
-    /// parameter or is on another device than they are, and a loss, a gradient or a new parameter
+    /// Those of the objective and the optimiser, a loss that is not a scalar or depends on no
+    /// parameter, a compiled step that spans devices, and a loss, a gradient or a new parameter
     /// that is not finite. Nothing has changed then.
     pub fn step(&mut self, batch: &B) -> Result<R> {
         if self.is_eager || self.chunk_size.is_some() || self.world.size() > 1 {

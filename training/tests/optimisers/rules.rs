@@ -173,6 +173,7 @@ fn a_rule_that_changes_a_shape_is_named() {
         }
     }
     let mut ps = Params::new().with("w", Tensor::from([1.0, 2.0]));
-    let error = Summing.setup(&ps).update(&mut ps.clone(), &std::mem::take(&mut ps)).unwrap_err();
+    let mut optimiser = Summing.then(Descent::new(0.1)).setup(&ps);
+    let error = optimiser.update(&mut ps.clone(), &std::mem::take(&mut ps)).unwrap_err();
     assert_eq!(error.to_string(), r#"Summing gave f64 [] in place of f64 [2] for "w""#);
 }
