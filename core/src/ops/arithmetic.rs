@@ -7,7 +7,6 @@ use std::ops::{Add, AddAssign, Div, DivAssign, Mul, MulAssign, Neg, Sub, SubAssi
 use luxel_lib_kernels::internal::{Binary, Primitive, Unary};
 
 use super::operand::{Argument, Operand, broadcasting_pair};
-use crate::error::OrPanic;
 use crate::tensor::Tensor;
 
 #[track_caller]

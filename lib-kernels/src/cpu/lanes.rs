@@ -3,7 +3,7 @@
 use fearless_simd::prelude::*;
 
 use super::math;
-use super::scalar::{Real, Scalar, Vector};
+use super::scalar::{Real, Scalar};
 use super::simd::{Cpu, vectorized};
 use crate::ops::{Binary, Comparison, Unary};
 
@@ -55,17 +55,17 @@ fn map_vectors<S: Simd, T: Real>(
     simd: S,
     x: Lanes<T>,
     out: &mut [T],
-    f: impl Fn(Vector<S, T>) -> Vector<S, T>,
+    f: impl Fn(T::Wide<S>) -> T::Wide<S>,
 ) {
-    let width = Vector::<S, T>::LEN;
+    let width = T::Wide::<S>::LEN;
     let (x, mut tail) = match x {
-        Lanes::Each(x) => (x, Vector::<S, T>::splat(simd, T::ZERO)),
-        Lanes::All(x) => (&[][..], Vector::<S, T>::splat(simd, x)),
+        Lanes::Each(x) => (x, T::Wide::<S>::splat(simd, T::ZERO)),
+        Lanes::All(x) => (&[][..], T::Wide::<S>::splat(simd, x)),
     };
     let (whole, rest) = x.split_at(x.len() - x.len() % width);
     let (out, out_rest) = out.split_at_mut(whole.len());
     for (out, x) in out.chunks_exact_mut(width).zip(whole.chunks_exact(width)) {
-        f(Vector::<S, T>::from_slice(simd, x)).store_slice(out);
+        f(T::Wide::<S>::from_slice(simd, x)).store_slice(out);
     }
     if !out_rest.is_empty() {
         tail.as_mut_slice()[..rest.len()].copy_from_slice(rest);

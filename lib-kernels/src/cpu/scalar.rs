@@ -2,7 +2,7 @@
 
 use std::ops::{Add, Mul, Sub};
 
-use fearless_simd::SimdFloatElement;
+use fearless_simd::{Simd, SimdFloat, SimdFloatElement, f32x16, f64x8};
 
 use super::math::{Constants, coefficients};
 use crate::dtype::{Element, Float};
@@ -128,16 +128,21 @@ type Gemm<T> = unsafe fn(
 
 /// A float with SIMD vectors.
 pub trait Real: Scalar + Float + SimdFloatElement {
+    /// 64 bytes, which are several registers on most processors. Their chains of operations
+    /// interleave, which hides the latency of a long function.
+    type Wide<S: Simd>: SimdFloat<S, Element = Self>;
     const CONSTANTS: Constants<Self>;
     const MATRIXMULTIPLY: Gemm<Self>;
 }
 
 impl Real for f32 {
+    type Wide<S: Simd> = f32x16<S>;
     const CONSTANTS: Constants<Self> = coefficients::F32;
     const MATRIXMULTIPLY: Gemm<Self> = matrixmultiply::sgemm;
 }
 
 impl Real for f64 {
+    type Wide<S: Simd> = f64x8<S>;
     const CONSTANTS: Constants<Self> = coefficients::F64;
     const MATRIXMULTIPLY: Gemm<Self> = matrixmultiply::dgemm;
 }

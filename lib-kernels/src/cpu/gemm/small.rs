@@ -1,5 +1,7 @@
 //! Sums of products whose operands are in cache, on one thread and without allocating.
 
+use std::hint::black_box;
+
 use fearless_simd::prelude::*;
 
 use super::microkernel::{Write, add_products, store};
@@ -147,19 +149,29 @@ fn tiles<S: Simd, T: Real, const VECTORS: usize>(
     write: Write,
 ) {
     let (rows, mut row) = (c.size()[0], 0);
+    for &Term { a, b, depth } in strip.0 {
+        assert!(!a.from(rows - 1, depth - 1).data.is_empty());
+        assert!(b.from(depth - 1, strip.1).data.len() >= VECTORS * Vector::<S, T>::LEN);
+    }
     while row < rows {
-        row += match rows - row {
-            // Two tiles of four keep more sums in flight than one of six and one of two.
-            4 | 5 | 8 => tile::<S, T, 4, VECTORS>(simd, strip, bias, c, row, write),
-            TILE_ROWS.. => tile::<S, T, TILE_ROWS, VECTORS>(simd, strip, bias, c, row, write),
-            2.. => tile::<S, T, 2, VECTORS>(simd, strip, bias, c, row, write),
-            _ => tile::<S, T, 1, VECTORS>(simd, strip, bias, c, row, write),
+        // SAFETY: the terms were checked above, and no tile is taller than what is left.
+        row += unsafe {
+            match rows - row {
+                // Two tiles of four keep more sums in flight than one of six and one of two.
+                4 | 5 | 8 => tile::<S, T, 4, VECTORS>(simd, strip, bias, c, row, write),
+                TILE_ROWS.. => tile::<S, T, TILE_ROWS, VECTORS>(simd, strip, bias, c, row, write),
+                2.. => tile::<S, T, 2, VECTORS>(simd, strip, bias, c, row, write),
+                _ => tile::<S, T, 1, VECTORS>(simd, strip, bias, c, row, write),
+            }
         };
     }
 }
 
+/// # Safety
+///
+/// Each term must have its whole depth in the tile's rows, and in `VECTORS` vectors of the strip.
 #[inline(always)]
-fn tile<S: Simd, T: Real, const ROWS: usize, const VECTORS: usize>(
+unsafe fn tile<S: Simd, T: Real, const ROWS: usize, const VECTORS: usize>(
     simd: S,
     (terms, column): Strip<T>,
     bias: Option<Matrix<T>>,
@@ -184,16 +196,17 @@ fn tile<S: Simd, T: Real, const ROWS: usize, const VECTORS: usize>(
         }
     }
     for &Term { a, b, depth } in terms {
-        let (b, mut rows) = (b.from(0, column), [a.data; ROWS]);
+        let (mut rows, mut offsets) = ([a.data; ROWS], [0, column]);
         for (i, row) in rows.iter_mut().enumerate() {
-            *row = &a.from(first + i, 0).data[..=(depth - 1) * a.column_stride];
+            // Seeing how the rows are related, LLVM would derive each from the last in every step.
+            let start = black_box((first + i) * a.row_stride);
+            // SAFETY: the caller checked it.
+            *row = unsafe { a.data.get_unchecked(start..) };
         }
-        assert!(b.from(depth - 1, 0).data.len() >= VECTORS * lanes);
-        for k in 0..depth {
-            // SAFETY: the offsets of the last term were checked above.
-            unsafe {
-                add_products(simd, &mut sums, rows, b.data, [k * a.column_stride, k * b.row_stride])
-            };
+        for _ in 0..depth {
+            // SAFETY: the caller checked it.
+            unsafe { add_products(simd, &mut sums, rows, b.data, offsets) };
+            offsets = [offsets[0] + a.column_stride, offsets[1] + b.row_stride];
         }
     }
     store(simd, sums, &mut c.part(first..first + ROWS, 0..columns), write);

@@ -6,20 +6,14 @@
 use crate::formula::{Step, StepId};
 use crate::ops::{Binary, Comparison, Unary};
 
-/// Where an operand is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Place {
-    Input(usize),
-    Temporary(usize),
-    /// The bits of an `f64`.
-    Constant(u64),
-}
+/// An operand: the inputs are numbered first, then the constants, then the temporaries.
+pub type Place = usize;
 
 /// The accumulator is each operation's first argument, unless its name says otherwise.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Action {
     Load(Place),
-    Keep(usize),
+    Keep(Place),
     Output(usize),
     Add(Place),
     Sub(Place),
@@ -33,6 +27,7 @@ pub enum Action {
     Minimum(Place),
     Compare(Comparison, Place),
     Select(Place, Place),
+    Neg,
     Abs,
     Square,
     Sqrt,
@@ -45,7 +40,10 @@ pub enum Action {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Code {
     pub actions: Vec<Action>,
-    pub temporaries: usize,
+    pub inputs: usize,
+    /// The bits of each `f64`.
+    pub constants: Vec<u64>,
+    pub places: usize,
     /// Roughly how many additions it takes as long as.
     pub cost: usize,
 }
@@ -56,9 +54,23 @@ impl Code {
         steps.iter().flat_map(Step::arguments).for_each(|&argument| uses[argument] += 1);
         let mut results = vec![Vec::new(); steps.len()];
         outputs.iter().enumerate().for_each(|(index, &id)| results[id].push(index));
+        let (mut inputs, mut constants, mut places) = (0, Vec::new(), vec![None; steps.len()]);
+        for (place, &step) in places.iter_mut().zip(steps) {
+            if let Step::Input(index) = step {
+                (*place, inputs) = (Some(index), inputs.max(index + 1));
+            }
+        }
+        for (place, &step) in places.iter_mut().zip(steps) {
+            if let Step::Constant(bits) = step {
+                *place = Some(inputs + constants.len());
+                constants.push(bits);
+            }
+        }
+        let first_temporary = inputs + constants.len();
         let mut writer = Writer {
-            code: Self { actions: Vec::new(), temporaries: 0, cost: 1 },
-            places: steps.iter().map(|step| step.place()).collect(),
+            code: Self { actions: Vec::new(), inputs, constants, places: first_temporary, cost: 1 },
+            first_temporary,
+            places,
             uses,
             free: Vec::new(),
             held: None,
@@ -79,14 +91,6 @@ impl Code {
 }
 
 impl Step {
-    fn place(self) -> Option<Place> {
-        match self {
-            Self::Input(index) => Some(Place::Input(index)),
-            Self::Constant(bits) => Some(Place::Constant(bits)),
-            _ => None,
-        }
-    }
-
     /// Roughly how many additions the step takes as long as.
     pub fn cost(self) -> usize {
         match self {
@@ -100,10 +104,11 @@ impl Step {
 
 struct Writer {
     code: Code,
+    first_temporary: Place,
     places: Vec<Option<Place>>,
     /// How often each step has yet to be read.
     uses: Vec<usize>,
-    free: Vec<usize>,
+    free: Vec<Place>,
     /// The step whose value is in the accumulator.
     held: Option<StepId>,
 }
@@ -121,7 +126,7 @@ impl Writer {
         let action = match step {
             Step::Input(_) | Step::Constant(_) | Step::Copy(_) => None,
             Step::Unary(op, _) => Some(match op {
-                Unary::Neg => Action::Mul(Place::Constant((-1_f64).to_bits())),
+                Unary::Neg => Action::Neg,
                 Unary::Abs => Action::Abs,
                 Unary::Square => Action::Square,
                 Unary::Sqrt => Action::Sqrt,
@@ -177,9 +182,9 @@ impl Writer {
     fn finish(&mut self, id: StepId, arguments: &[StepId]) {
         for &argument in arguments {
             self.uses[argument] -= 1;
-            if let (0, Some(Place::Temporary(index))) = (self.uses[argument], self.places[argument])
-            {
-                self.free.push(index);
+            if self.uses[argument] == 0 {
+                self.free
+                    .extend(self.places[argument].filter(|&place| place >= self.first_temporary));
             }
         }
         self.held = Some(id);
@@ -188,10 +193,10 @@ impl Writer {
     /// Brings a value into the accumulator, keeping the last one if anything else will read it.
     fn accumulate(&mut self, id: StepId) {
         if let Some(held) = self.held.filter(|&held| self.uses[held] > usize::from(held == id)) {
-            let index = self.free.pop().unwrap_or(self.code.temporaries);
-            self.code.temporaries = self.code.temporaries.max(index + 1);
-            self.places[held] = Some(Place::Temporary(index));
-            self.code.actions.push(Action::Keep(index));
+            let place = self.free.pop().unwrap_or(self.code.places);
+            self.code.places = self.code.places.max(place + 1);
+            self.places[held] = Some(place);
+            self.code.actions.push(Action::Keep(place));
         }
         if self.held != Some(id) {
             self.code.actions.push(Action::Load(self.places[id].expect("it was kept")));

@@ -1,22 +1,26 @@
 //! Runs a formula's code on a few vectors at a time. The bits equal those of the separate
 //! primitives.
 
+#![allow(unsafe_code)]
+
 use std::ops::Range;
 
 use fearless_simd::prelude::*;
 
-use super::code::{Action, Code, Place};
+use super::code::{Action, Code};
+use super::places::{MAX_VECTORS, Places};
 use crate::cpu::gemm::pack::Matrix;
 use crate::cpu::lanes::{self, Lanes};
 use crate::cpu::scalar::{Real, Vector};
 use crate::cpu::simd::{Cpu, vectorized};
+use crate::cpu::tuning::MAX_LANES;
 use crate::ops::Comparison;
 
 /// The most elements in the accumulator.
-const WIDTH: usize = 128;
+const WIDTH: usize = MAX_VECTORS * MAX_LANES;
 
-/// The two arguments and the result of a call.
-const CALL_SPACE: usize = 3 * WIDTH;
+/// The argument and the result of a call.
+const CALL_SPACE: usize = 2 * WIDTH;
 
 /// A formula's operands. An input's columns are consecutive or all the same element, and the
 /// outputs are row-major.
@@ -30,32 +34,53 @@ pub struct Machine<'a, 'b, T> {
 }
 
 pub fn scratch_len(code: &Code) -> usize {
-    CALL_SPACE + code.temporaries * WIDTH
+    CALL_SPACE + code.places * WIDTH
 }
 
 impl<T: Real> Machine<'_, '_, T> {
     pub fn run(&mut self) {
-        let (lanes, columns) = (self.cpu.vector_len::<T>(), self.size[1]);
-        // The accumulator and an operand must fit the registers.
-        let has_registers = self.cpu.max_vectors() == 4;
-        let whole = |vectors: usize| columns & !(vectors * lanes - 1);
-        let eights = if has_registers { whole(8) } else { 0 };
-        self.columns::<8, false>(0..eights);
-        self.columns::<4, false>(eights..whole(4));
-        self.columns::<1, false>(whole(4)..whole(1));
-        self.columns::<1, true>(whole(1)..columns);
+        let Self { cpu, code, inputs, size: size @ [rows, columns], .. } = *self;
+        if rows == 0 || columns == 0 {
+            return;
+        }
+        let (call, slots) = self.scratch.split_at_mut(CALL_SPACE);
+        let mut places = Places::new(code, inputs, slots, size);
+        places.locate(cpu);
+        let mut pass = Pass { cpu, code, places: &mut places, outputs: self.outputs, call, size };
+        let whole = |vectors: usize| columns & !(vectors * cpu.vector_len::<T>() - 1);
+        pass.columns::<MAX_VECTORS>(0..whole(MAX_VECTORS));
+        pass.columns::<4>(whole(MAX_VECTORS)..whole(4));
+        pass.columns::<2>(whole(4)..whole(2));
+        pass.columns::<1>(whole(2)..whole(1));
+        if whole(1) < columns {
+            pass.places.stage_inputs();
+            pass.columns::<1>(whole(1)..columns);
+        }
     }
+}
 
+struct Pass<'a, 'b, 'c, T> {
+    cpu: Cpu,
+    code: &'a Code,
+    places: &'a mut Places<'c, T>,
+    outputs: &'a mut [&'b mut [T]],
+    call: &'a mut [T],
+    size: [usize; 2],
+}
+
+impl<T: Real> Pass<'_, '_, '_, T> {
+    /// The columns are a multiple of `N` vectors, or less than one if the inputs are staged.
     #[inline(always)]
-    fn columns<const N: usize, const IS_PARTIAL: bool>(&mut self, columns: Range<usize>) {
+    fn columns<const N: usize>(&mut self, columns: Range<usize>) {
         if columns.is_empty() {
             return;
         }
         vectorized!(self.cpu, |simd| {
             for row in 0..self.size[0] {
+                self.places.begin_row::<_, N>(simd, row, columns.clone());
                 let mut column = columns.start;
                 while column < columns.end {
-                    column += self.block::<_, N, IS_PARTIAL>(simd, row, column);
+                    column += self.block::<_, N>(simd, row, column);
                 }
             }
         });
@@ -63,52 +88,32 @@ impl<T: Real> Machine<'_, '_, T> {
 
     /// Computes the elements from this one on that fit the accumulator, and gives their number.
     #[inline(always)]
-    fn block<S: Simd, const N: usize, const IS_PARTIAL: bool>(
-        &mut self,
-        simd: S,
-        row: usize,
-        column: usize,
-    ) -> usize {
+    fn block<S: Simd, const N: usize>(&mut self, simd: S, row: usize, column: usize) -> usize {
         let width = N * Vector::<S, T>::LEN;
-        let len = if IS_PARTIAL { self.size[1] - column } else { width };
-        let (call, temporaries) = self.scratch.split_at_mut(CALL_SPACE);
+        let len = if N == 1 { width.min(self.size[1] - column) } else { width };
         let [zero, one] =
             [Vector::<S, T>::splat(simd, T::ZERO), Vector::<S, T>::splat(simd, T::ONE)];
-        let mut values = [zero; N];
+        let (mut values, mut places) = ([zero; N], self.places.at(row, column));
         macro_rules! fetch {
             ($place:expr) => {
-                match $place {
-                    Place::Temporary(index) => load(simd, &temporaries[index * WIDTH..][..width]),
-                    Place::Constant(bits) => {
-                        [Vector::<S, T>::splat(simd, T::from_f64(f64::from_bits(bits))); N]
-                    }
-                    Place::Input(index) => {
-                        let input = &self.inputs[index];
-                        let start = row * input.row_stride;
-                        if input.column_stride == 0 {
-                            [Vector::<S, T>::splat(simd, input.data[start]); N]
-                        } else {
-                            load::<S, T, N>(simd, &input.data[start + column..][..len])
-                        }
-                    }
-                }
+                // SAFETY: the block lies within the size, or the inputs are staged.
+                unsafe { places.read($place, width) }
             };
         }
         macro_rules! each {
             (|$a:ident $(, $b:ident in $place:ident)*| $result:expr) => {{
-                $(let $place: [Vector<S, T>; N] = fetch!($place);)*
+                $(let $place = fetch!($place);)*
                 for i in 0..N {
-                    let ($a, $($b),*) = (values[i], $($place[i]),*);
+                    let $a = values[i];
+                    $(let [$b] = load::<S, T, 1>(simd, &$place[i * Vector::<S, T>::LEN..]);)*
                     values[i] = $result;
                 }
             }};
         }
-        for &action in &self.code.actions {
-            match action {
-                Action::Load(place) => values = fetch!(place),
-                Action::Keep(index) => {
-                    store::<S, T, N>(values, &mut temporaries[index * WIDTH..][..width])
-                }
+        for action in &self.code.actions {
+            match *action {
+                Action::Load(place) => values = load(simd, fetch!(place)),
+                Action::Keep(place) => store::<S, T, N>(values, places.slot(place, width)),
                 Action::Output(index) => {
                     store::<S, T, N>(
                         values,
@@ -137,28 +142,22 @@ impl<T: Real> Machine<'_, '_, T> {
                 Action::Select(p, q) => {
                     each!(|mask, a in p, b in q| mask.simd_eq(zero).select(b, a))
                 }
+                Action::Neg => each!(|a| (zero - one) * a),
                 Action::Abs => each!(|a| a.abs()),
                 Action::Square => each!(|a| a * a),
                 Action::Sqrt => each!(|a| a.sqrt()),
                 Action::Relu => each!(|a| a.simd_le(zero).select(zero, a)),
                 Action::CallUnary(op) => {
-                    let (x, result) = call.split_at_mut(WIDTH);
+                    let (x, result) = self.call.split_at_mut(WIDTH);
                     store::<S, T, N>(values, &mut x[..width]);
                     lanes::unary(self.cpu, op, Lanes::Each(&x[..len]), &mut result[..len]);
                     values = load(simd, &result[..width]);
                 }
                 Action::CallBinary(op, place) => {
-                    let (a, rest) = call.split_at_mut(WIDTH);
-                    let (b, result) = rest.split_at_mut(WIDTH);
+                    let (a, result) = self.call.split_at_mut(WIDTH);
                     store::<S, T, N>(values, &mut a[..width]);
-                    store::<S, T, N>(fetch!(place), &mut b[..width]);
-                    lanes::binary(
-                        self.cpu,
-                        op,
-                        Lanes::Each(&a[..len]),
-                        Lanes::Each(&b[..len]),
-                        &mut result[..len],
-                    );
+                    let [a, b] = [Lanes::Each(&a[..len]), Lanes::Each(&fetch!(place)[..len])];
+                    lanes::binary(self.cpu, op, a, b, &mut result[..len]);
                     values = load(simd, &result[..width]);
                 }
             }
@@ -186,7 +185,7 @@ pub fn load<S: Simd, T: Real, const N: usize>(simd: S, values: &[T]) -> [Vector<
 
 /// The inverse of `load`.
 #[inline(always)]
-fn store<S: Simd, T: Real, const N: usize>(vectors: [Vector<S, T>; N], out: &mut [T]) {
+pub fn store<S: Simd, T: Real, const N: usize>(vectors: [Vector<S, T>; N], out: &mut [T]) {
     let lanes = Vector::<S, T>::LEN;
     if out.len() < lanes {
         let first = vectors[0];
