@@ -11,6 +11,7 @@ use std::path::PathBuf;
 pub use plot::Panel;
 
 #[derive(clap::Parser)]
+#[group(skip)]
 pub struct Options {
     /// Decides the initial weights and every random draw
     #[arg(long, default_value_t = 0)]
