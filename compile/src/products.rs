@@ -5,6 +5,9 @@ use luxel_core::internal::{Binary, Primitive};
 
 use crate::graph::{Arguments, Graph, Id, Node, Op};
 
+/// Laying a weight out costs more than it saves on this many rows, summed over its uses.
+const FEW_ROWS: usize = 8;
+
 /// Where a graph runs, which decides its kernels.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Place {
@@ -49,10 +52,11 @@ pub fn prepare_products(old: &Graph, place: Place) -> Graph {
     let (mut graph, uses, mut ids) = (Graph::default(), old.uses(), vec![0; old.nodes.len()]);
     for (id, node) in old.nodes.iter().enumerate().filter(|&(id, _)| uses[id] > 0) {
         let arguments: Arguments = node.arguments.iter().map(|&argument| ids[argument]).collect();
-        let is_weight = |b: Id| matches!(old[b].op, Op::Input(_) | Op::Constant(_));
         ids[id] = match (node.primitive(), &node.arguments[..]) {
             (Some(&Primitive::MatMul { transposed }), &[_, b])
-                if place == Place::Cpu && is_weight(b) && is_small_product(old, node, place) =>
+                if place == Place::Cpu
+                    && is_small_product(old, node, place)
+                    && is_worth_packing(&old[b], transposed[1], node.shape()[0] * uses[b]) =>
             {
                 let (b, is_transposed) = graph.packed(ids[b], transposed[1]);
                 let primitive = Primitive::MatMul { transposed: [transposed[0], is_transposed] };
@@ -68,6 +72,17 @@ pub fn prepare_products(old: &Graph, place: Place) -> Graph {
     }
     graph.outputs = old.outputs.iter().map(|&id| ids[id]).collect();
     graph
+}
+
+/// A constant is laid out once, but an argument in each call, and dots can read long rows as they lie.
+fn is_worth_packing(weight: &Node, is_transposed: bool, rows: usize) -> bool {
+    let depth = weight.shape()[1];
+    let suits_dots = is_transposed && depth >= 4 * MAX_LANES && depth.is_multiple_of(MAX_LANES);
+    match weight.op {
+        Op::Constant(_) => true,
+        Op::Input(_) => !suits_dots || rows > FEW_ROWS,
+        _ => false,
+    }
 }
 
 /// Whether `y` is a product, or a view of one, whose kernel can add `bias`.

@@ -111,6 +111,25 @@ fn losses_tile_and_their_memory_does_not_grow_with_the_batch() {
 }
 
 #[test]
+fn a_batch_of_columns_is_tiled_but_the_outputs_for_one_sample_are_not() {
+    let loss = |[a, b]: &[Tensor; 2]| {
+        grad(|[a, b]| Ok(a.matmul(b).tanh().sum(..)), &[a.clone(), b.clone()])
+    };
+    let plan = |a, b| checked_plan(loss, &[a, b].map(|shape: [usize; 2]| doubles().normal(shape)));
+    assert!(plan([20, 2], [2, 4000]).is_tiled());
+    assert!(!plan([1, 100], [100, 256]).is_tiled());
+}
+
+#[test]
+fn a_weight_is_not_laid_out_again_for_one_sample() {
+    for (rows, copies) in [(1, 0), (12, 1)] {
+        let at = [doubles().normal([rows, 128]), doubles().normal([30, 128])];
+        let plan = checked_plan(|[x, weight]| Ok(x.matmul(&weight.transpose())), &at);
+        assert_eq!(count(&plan, "copy"), copies, "{plan}");
+    }
+}
+
+#[test]
 fn rows_that_interact_are_not_taken_apart() {
     type Function = fn(&(Weights, Tensor)) -> Result<Tensor>;
     let functions: [Function; 6] = [

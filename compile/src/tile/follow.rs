@@ -15,8 +15,8 @@ const MAX_LOOPS: usize = 16;
 /// The most elements in a row of a narrow value.
 const NARROW: usize = 4;
 
-/// A product's columns are taken for a batch only if they outnumber its rows by this factor.
-/// Otherwise they are more likely a layer's outputs.
+/// A product's columns are taken for a batch only if they outnumber both sides of its left factor
+/// by this much. Otherwise they are more likely a layer's outputs.
 const MANY_COLUMNS: usize = 16;
 
 /// Columns that need more loops than this are a recurrent layer's outputs, with a loop for each step.
@@ -126,8 +126,9 @@ impl Batch {
             let is_layer = match (node.primitive(), node.shape()) {
                 (Some(Primitive::MatMul { transposed: [false, _] }), _) if argument == 0 => true,
                 (Some(Primitive::Conv(_) | Primitive::ConvInputGradient { .. }), _) => true,
-                (Some(Primitive::MatMul { .. }), &[.., rows, columns]) => {
-                    argument == 1 && columns / MANY_COLUMNS >= rows
+                (Some(Primitive::MatMul { .. }), &[.., columns]) => {
+                    let mut sides = graph[node.arguments[0]].shape().iter().rev().take(2);
+                    argument == 1 && sides.all(|&side| columns / MANY_COLUMNS >= side)
                 }
                 _ => false,
             };
