@@ -74,6 +74,7 @@ impl<T: Real> Finisher<'_, T> {
                     outputs: &mut [result],
                     scratch,
                     size: [1, len],
+                    is_streamed: false,
                 }
                 .run();
                 finished = &result[..len];

@@ -51,8 +51,11 @@ pub const MAX_PARTIAL_SUMS: usize = 16;
 /// Fewer partial results are used where together they would exceed this many elements.
 pub const MAX_PARTIAL_ELEMENTS: usize = 1 << 20;
 
-/// The most of a product's left operand that is read again and again from the last-level cache.
-pub const MAX_STREAMED_BYTES: usize = 4 << 20;
+/// The most of one operand that can be read again and again from the last-level cache.
+pub const MAX_CACHED_BYTES: usize = 4 << 20;
+
+/// How far ahead a formula asks for larger operands.
+pub const PREFETCH_BYTES: usize = 2048;
 
 /// Products that are summed as one are put off until their factors have this many rows, which bounds
 /// what they hold.

@@ -1,6 +1,6 @@
 //! Formulas, and which buffers `Array::update` may write over.
 
-use luxel_lib_kernels::internal::tuning::GRAIN_ELEMENTS;
+use luxel_lib_kernels::internal::tuning::{GRAIN_ELEMENTS, MAX_CACHED_BYTES};
 use luxel_lib_kernels::internal::{Array, FormulaBuilder, Primitive, Span, Step, Unary};
 use luxel_lib_kernels::{Cpu, DType, ErrorKind, Formula, Term};
 use proptest::prelude::*;
@@ -96,6 +96,12 @@ fn lengths_around_each_vector_block_and_grain() {
             check_update(&[len], steps, draw.laid_out(Layout::RowMajor, Layout::Stepped));
         }
     }
+}
+
+#[test]
+fn arrays_beyond_the_cache() {
+    let draw = Draw::new(DType::F64, Fill::Fractions).laid_out(Layout::RowMajor, Layout::RowMajor);
+    check_update(&[MAX_CACHED_BYTES / size_of::<f64>() + 77], 6, draw);
 }
 
 #[test]

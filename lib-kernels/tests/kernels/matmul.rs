@@ -169,7 +169,7 @@ fn large_products_with_a_transposed_left_operand_go_to_matrixmultiply() {
 
 #[test]
 fn a_left_operand_too_large_to_stream_goes_to_matrixmultiply() {
-    let (side, streamed_doubles) = (LIBRARY_MIN_SIDE, MAX_STREAMED_BYTES / size_of::<f64>());
+    let (side, streamed_doubles) = (LIBRARY_MIN_SIDE, MAX_CACHED_BYTES / size_of::<f64>());
     let sizes = [streamed_doubles / side + 1, side, side];
     check_product(&[], sizes, [false; 2], Draw::new(DType::F64, Fill::Whole));
 }

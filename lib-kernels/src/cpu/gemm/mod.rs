@@ -25,8 +25,8 @@ use super::scalar::Real;
 use super::shared::{Block, Shared};
 use super::simd::Cpu;
 use super::tuning::{
-    BAND_ROWS, GRAIN_ELEMENTS, GRAIN_PRODUCTS, LIBRARY_COLUMNS, MAX_PARTIAL_SUMS,
-    MAX_STREAMED_BYTES, STRIP_COLUMNS, STRIP_DEPTH, TILE_ROWS,
+    BAND_ROWS, GRAIN_ELEMENTS, GRAIN_PRODUCTS, LIBRARY_COLUMNS, MAX_CACHED_BYTES, MAX_PARTIAL_SUMS,
+    STRIP_COLUMNS, STRIP_DEPTH, TILE_ROWS,
 };
 use crate::buffer::Buffer;
 use crate::error::Result;
@@ -162,7 +162,7 @@ fn panel_rows<T>([m, width, k]: [usize; 3], strips: usize) -> usize {
     const MANY_ROWS: usize = 256;
     let is_parallel = (m * width * strips).saturating_mul(k) >= 2 * GRAIN_PRODUCTS;
     let threads = if is_parallel { max_threads() } else { 1 };
-    let in_cache = (m * size_of::<T>()).saturating_mul(k).div_ceil(MAX_STREAMED_BYTES);
+    let in_cache = (m * size_of::<T>()).saturating_mul(k).div_ceil(MAX_CACHED_BYTES);
     let mut panels = in_cache.max((4 * threads).div_ceil(strips)).min(m / MANY_ROWS).max(1);
     while 5 * (panels * strips) < 4 * (panels * strips).next_multiple_of(threads) {
         panels += 1;

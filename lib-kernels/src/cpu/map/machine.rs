@@ -13,7 +13,7 @@ use crate::cpu::gemm::pack::Matrix;
 use crate::cpu::lanes::{self, Lanes};
 use crate::cpu::scalar::{Real, Vector};
 use crate::cpu::simd::{Cpu, vectorized};
-use crate::cpu::tuning::MAX_LANES;
+use crate::cpu::tuning::{MAX_LANES, PREFETCH_BYTES};
 use crate::ops::Comparison;
 
 /// The most elements in the accumulator.
@@ -31,6 +31,8 @@ pub struct Machine<'a, 'b, T> {
     pub outputs: &'a mut [&'b mut [T]],
     pub scratch: &'a mut [T],
     pub size: [usize; 2],
+    /// Whether the operands are too large to be in a cache.
+    pub is_streamed: bool,
 }
 
 pub fn scratch_len(code: &Code) -> usize {
@@ -39,14 +41,15 @@ pub fn scratch_len(code: &Code) -> usize {
 
 impl<T: Real> Machine<'_, '_, T> {
     pub fn run(&mut self) {
-        let Self { cpu, code, inputs, size: size @ [rows, columns], .. } = *self;
+        let Self { cpu, code, inputs, size: size @ [rows, columns], is_streamed, .. } = *self;
         if rows == 0 || columns == 0 {
             return;
         }
         let (call, slots) = self.scratch.split_at_mut(CALL_SPACE);
         let mut places = Places::new(code, inputs, slots, size);
         places.locate(cpu);
-        let mut pass = Pass { cpu, code, places: &mut places, outputs: self.outputs, call, size };
+        let mut pass =
+            Pass { cpu, code, places: &mut places, outputs: self.outputs, call, size, is_streamed };
         let whole = |vectors: usize| columns & !(vectors * cpu.vector_len::<T>() - 1);
         pass.columns::<MAX_VECTORS>(0..whole(MAX_VECTORS));
         pass.columns::<4>(whole(MAX_VECTORS)..whole(4));
@@ -66,6 +69,7 @@ struct Pass<'a, 'b, 'c, T> {
     outputs: &'a mut [&'b mut [T]],
     call: &'a mut [T],
     size: [usize; 2],
+    is_streamed: bool,
 }
 
 impl<T: Real> Pass<'_, '_, '_, T> {
@@ -80,10 +84,22 @@ impl<T: Real> Pass<'_, '_, '_, T> {
                 self.places.begin_row::<_, N>(simd, row, columns.clone());
                 let mut column = columns.start;
                 while column < columns.end {
+                    if N == MAX_VECTORS && self.is_streamed {
+                        self.prefetch(row, column, N * self.cpu.vector_len::<T>());
+                    }
                     column += self.block::<_, N>(simd, row, column);
                 }
             }
         });
+    }
+
+    /// A formula is too long for the processor to see its next reads and writes coming.
+    #[inline(always)]
+    fn prefetch(&mut self, row: usize, column: usize, len: usize) {
+        let position = row * self.size[1] + column;
+        let outputs = self.outputs.iter().map(|output| output.as_ptr().wrapping_add(position));
+        outputs.for_each(|start| prefetch_ahead(start, len));
+        self.places.runs(row, column).for_each(|start| prefetch_ahead(start, len));
     }
 
     /// Computes the elements from this one on that fit the accumulator, and gives their number.
@@ -163,6 +179,20 @@ impl<T: Real> Pass<'_, '_, '_, T> {
             }
         }
         len
+    }
+}
+
+/// Asks for the `len` elements that lie some way past `start`.
+#[inline(always)]
+fn prefetch_ahead<T>(start: *const T, len: usize) {
+    const CACHE_LINE: usize = 64;
+    for line in 0..len * size_of::<T>() / CACHE_LINE {
+        let _address = start.wrapping_byte_add(PREFETCH_BYTES + line * CACHE_LINE);
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: a prefetch is a hint, valid for any address, and every x86-64 processor has it.
+        unsafe {
+            std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_address.cast())
+        };
     }
 }
 

@@ -18,7 +18,7 @@ use super::parallel::for_each_range;
 use super::scalar::Real;
 use super::shared::Shared;
 use super::simd::Cpu;
-use super::tuning::{BLOCK, GRAIN_ELEMENTS, LONG_ROW, MAX_LANES};
+use super::tuning::{BLOCK, GRAIN_ELEMENTS, LONG_ROW, MAX_CACHED_BYTES, MAX_LANES};
 use crate::buffer::Buffer;
 use crate::layout::Layout;
 use crate::storage::View;
@@ -50,6 +50,7 @@ pub struct Map<'a, T> {
     /// The lengths of the last two axes, or one row of everything if rows are too short to use.
     size: [usize; 2],
     is_by_rows: bool,
+    is_streamed: bool,
 }
 
 impl<'a, T: Real> Map<'a, T> {
@@ -62,6 +63,7 @@ impl<'a, T: Real> Map<'a, T> {
             inputs,
             size: rows.copied().unwrap_or([1, len]),
             is_by_rows: rows.is_some(),
+            is_streamed: len * size_of::<T>() > MAX_CACHED_BYTES,
         }
     }
 
@@ -141,6 +143,7 @@ impl<'a, T: Real> Map<'a, T> {
                 outputs: &mut parts,
                 scratch,
                 size,
+                is_streamed: self.is_streamed,
             }
             .run();
             start += part.len();

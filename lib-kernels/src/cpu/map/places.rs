@@ -122,6 +122,14 @@ impl<'a, T: Real> Places<'a, T> {
         store::<S, T, N>(vectors, self.at(0, 0).slot(place, N * Vector::<S, T>::LEN));
     }
 
+    /// Where this element lies in each input that is read in place.
+    #[inline(always)]
+    pub fn runs(&self, row: usize, column: usize) -> impl Iterator<Item = *const T> {
+        let runs =
+            self.sources[..self.inputs.len()].iter().filter(|source| source.column_mask != 0);
+        runs.map(move |source| source.start.wrapping_add(row * source.row_stride + column))
+    }
+
     #[inline(always)]
     pub fn at(&mut self, row: usize, column: usize) -> Cursor<'_, T> {
         Cursor { sources: &self.sources, slots: self.slots, slot_len: self.slot_len, row, column }

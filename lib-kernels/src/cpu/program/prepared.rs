@@ -188,6 +188,7 @@ fn map<T: Real>(
                 outputs: &mut results,
                 scratch,
                 size: [rows, columns],
+                is_streamed: false,
             }
             .run();
         }
