@@ -21,7 +21,7 @@ def main() -> None:
     bars = axes.barh(list(found), [ratio - 1 for ratio in found.values()], left=1, color="#3b6ea5")
     axes.bar_label(bars, [f"{ratio:.1f}" for ratio in found.values()], padding=3)
     axes.axvline(1, color="black", linewidth=1)
-    axes.set(xscale="log", xlim=(0.8, 1.3 * max(found.values())))
+    axes.set(xscale="log", xlim=(min(1, *found.values()) / 1.3, 1.3 * max(found.values())))
     axes.set_xlabel("times as fast as the faster of PyTorch and JAX")
     axes.set_xticks([1, 2, 3, 5, 10], ["1", "2", "3", "5", "10"])
     axes.minorticks_off()
