@@ -1,4 +1,31 @@
-#![doc = include_str!("../README.md")]
+//! Neural networks with explicit parameters, for losses with derivatives in them.
+//!
+//! ```
+//! use luxel::prelude::*;
+//!
+//! let model = chain![Dense::new(1, 16).activation(Tanh), Dense::new(16, 1)];
+//! let (ps, st) = model.setup(&mut Rng::new(0));
+//! let mut trainer = Trainer::new(model, ps, st, Adam::new(0.01), supervised(mse));
+//!
+//! let x = Tensor::linspace(-1.0, 1.0, 32, F32).unsqueeze(1);
+//! let batch = (x.clone(), x.square());
+//! for _ in 0..300 {
+//!     trainer.step(&batch)?;
+//! }
+//! assert!(trainer.evaluate(&batch)?.item()? < 0.01);
+//! # Ok::<(), Error>(())
+//! ```
+//!
+//! | to | start from |
+//! | --- | --- |
+//! | compute | [`Tensor`] |
+//! | build a model | [`trait@Layer`], [`Dense`], [`Chain`] |
+//! | differentiate | [`grad`], [`derivatives`], [`vmap`] |
+//! | train | [`Trainer`], [`Minimiser`] |
+//! | save and predict | [`io`], [`Predictor`] |
+//!
+//! The manual is in the package's `docs` folder, and its README lists the pages.
+
 #![forbid(unsafe_code)]
 
 pub use luxel_ad::*;
@@ -42,6 +69,8 @@ pub mod prelude {
 /// Runs the code in the manual's pages as tests.
 #[cfg(doctest)]
 mod manual {
+    #[doc = include_str!("../README.md")]
+    mod readme {}
     #[doc = include_str!("../docs/compilation.md")]
     mod compilation {}
     #[doc = include_str!("../docs/devices.md")]

@@ -5,7 +5,8 @@ use luxel_core::internal::{Binary, Primitive};
 
 use crate::graph::{Arguments, Graph, Id, Node, Op};
 
-/// Laying a weight out costs more than it saves on this many rows, summed over its uses.
+/// Laying a weight out costs more than it saves on this many rows. They are counted for each use of
+/// the weight, since a loop's products share one copy.
 const FEW_ROWS: usize = 8;
 
 /// Where a graph runs, which decides its kernels.

@@ -149,7 +149,7 @@ fn any_tree_is_restored_by_path_in_any_order() {
     assert_eq!(restored.leaves(), tree.leaves());
     let message =
         blank.with_named_leaves(tree.named_leaves().split_off(1)).unwrap_err().to_string();
-    assert_eq!(message, r#""0.z.weight" is in the tree but not in the given leaves"#);
+    assert_eq!(message, r#""0.z.weight" is in the expected tree but not in what was given"#);
 }
 
 #[test]

@@ -10,8 +10,9 @@ pub fn batch_len(tree: &impl Tree) -> Result<usize> {
 }
 
 fn common_first_len(leaves: &[(String, Tensor)]) -> Result<usize> {
-    let (first_path, first) =
-        leaves.first().ok_or_else(|| Error::new(ErrorKind::Structure, "there is no tensor"))?;
+    let (first_path, first) = leaves.first().ok_or_else(|| {
+        Error::new(ErrorKind::Structure, "there is no tensor to count samples by")
+    })?;
     for (path, leaf) in leaves {
         ensure!(leaf.rank() > 0, Shape, "{} has shape [], and so no samples", describe_leaf(path));
         ensure!(

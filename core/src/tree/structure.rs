@@ -58,7 +58,7 @@ pub fn in_order_of(
             format!("{} is given twice", describe_leaf(&pair[0].0)),
         ));
     }
-    check_same_leaves(("the tree", like), ("the given leaves", &given))?;
+    check_same_leaves(("the expected tree", like), ("what was given", &given))?;
     Ok(given.into_iter().map(|(_, leaf)| leaf).collect())
 }
 
