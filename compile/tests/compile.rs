@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use luxel_ad::*;
 use luxel_compile::{Plan, compile};
+use luxel_core::internal::{Primitive, apply};
 use luxel_core::{DType, ErrorKind, Mode, Result, Rng, State, Tensor, Tree, concat, keep};
 
 fn doubles() -> Rng {
@@ -122,9 +123,12 @@ fn a_batch_of_columns_is_tiled_but_the_outputs_for_one_sample_are_not() {
 
 #[test]
 fn a_weight_is_not_laid_out_again_for_one_sample() {
+    let dense = |[x, weight]: &[Tensor; 2]| {
+        apply(Primitive::MatMul { transposed: [false, true] }, &[x, weight])
+    };
     for (rows, copies) in [(1, 0), (12, 1)] {
         let at = [doubles().normal([rows, 128]), doubles().normal([30, 128])];
-        let plan = checked_plan(|[x, weight]| Ok(x.matmul(&weight.transpose())), &at);
+        let plan = checked_plan(dense, &at);
         assert_eq!(count(&plan, "copy"), copies, "{plan}");
     }
 }
