@@ -1,8 +1,11 @@
 //! Elementwise functions as plain data, which a device evaluates in one pass over memory.
 
+use std::sync::OnceLock;
+
 use rustc_hash::FxHashMap;
 
 use crate::cpu::Code;
+use crate::memo::Memo;
 use crate::ops::{Binary, Comparison, Unary};
 
 /// A step's position in its formula.
@@ -63,6 +66,7 @@ pub struct Formula {
     pub(crate) input_count: usize,
     pub(crate) outputs: Vec<StepId>,
     pub(crate) code: Code,
+    of_sum: Memo<OnceLock<Self>>,
 }
 
 impl Formula {
@@ -89,12 +93,14 @@ impl Formula {
 
     /// This function of one input, applied to the sum of two.
     #[doc(hidden)]
-    pub fn of_sum(&self) -> Self {
-        let mut builder = FormulaBuilder::new(2);
-        let terms = [0, 1].map(|i| builder.push(Step::Input(i)));
-        let sum = builder.push(Step::Binary(Binary::Add, terms));
-        let outputs = builder.inline(self, &[sum]);
-        builder.finish(&outputs)
+    pub fn of_sum(&self) -> &Self {
+        self.of_sum.get_or_init(|| {
+            let mut builder = FormulaBuilder::new(2);
+            let terms = [0, 1].map(|i| builder.push(Step::Input(i)));
+            let sum = builder.push(Step::Binary(Binary::Add, terms));
+            let outputs = builder.inline(self, &[sum]);
+            builder.finish(&outputs)
+        })
     }
 }
 
@@ -153,7 +159,13 @@ impl FormulaBuilder {
             }
         }
         let steps = without_unused(steps, &mut outputs);
-        Formula { code: Code::new(&steps, &outputs), steps, input_count, outputs }
+        Formula {
+            code: Code::new(&steps, &outputs),
+            steps,
+            input_count,
+            outputs,
+            of_sum: Memo::default(),
+        }
     }
 }
 

@@ -33,6 +33,7 @@ mod fused;
 mod infer;
 mod layout;
 mod linalg;
+mod memo;
 mod ndarray_api;
 mod ops;
 mod primitive;

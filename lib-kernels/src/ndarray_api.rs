@@ -50,7 +50,7 @@ impl Cpu {
         activation: &Formula,
     ) -> Result<Array<T, D>> {
         let bias = Input::bias(bias, x.shape(), axis)?;
-        self.evaluate(&activation.of_sum(), &[Input::new(x)?.operand(), bias.operand()])
+        self.evaluate(activation.of_sum(), &[Input::new(x)?.operand(), bias.operand()])
     }
 
     /// [`bias_activation`](Self::bias_activation), written over `x`.
@@ -70,7 +70,7 @@ impl Cpu {
             Some(values) => {
                 let sources = [None, Some(laid_out.operand())];
                 self.run_formula(
-                    &activation.of_sum(),
+                    activation.of_sum(),
                     &sources,
                     &mut [T::erase_slice_mut(values)].into_iter(),
                 );

@@ -57,7 +57,7 @@ pub fn bias_activation(
     let is_traced = x.is_traced() || bias.as_ref().is_some_and(Tensor::is_traced);
     match ((!is_traced).then(|| activation.fused(spec)).flatten(), bias) {
         (Some(function), Some(bias)) => {
-            Tensor::update_in_place(&function.formula().of_sum(), &mut [&mut x], &[&bias])?
+            Tensor::update_in_place(function.formula().of_sum(), &mut [&mut x], &[&bias])?
         }
         (Some(function), None) => Tensor::update_in_place(function.formula(), &mut [&mut x], &[])?,
         (None, Some(bias)) => x = activation.try_call(&(x + bias))?,

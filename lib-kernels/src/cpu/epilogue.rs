@@ -4,7 +4,6 @@ use std::ops::Range;
 
 use super::gemm::pack::Matrix;
 use super::lanes::{self, Lanes};
-use super::map::Code;
 use super::map::machine::{Machine, scratch_len};
 use super::ranges::pieces;
 use super::scalar::Real;
@@ -18,6 +17,7 @@ use crate::ops::Binary;
 #[derive(Clone, Copy)]
 pub struct Epilogue<'a, T> {
     bias: Option<&'a [T]>,
+    /// `None` if there is nothing to do.
     activation: Option<&'a Formula>,
 }
 
@@ -32,45 +32,61 @@ impl<'a, T: Real> Epilogue<'a, T> {
     pub const NONE: Self = Self { bias: None, activation: None };
 
     pub fn new(bias: Option<&'a [T]>, activation: &'a Formula) -> Self {
-        Self { bias, activation: (!activation.is_identity()).then_some(activation) }
+        Self {
+            bias,
+            activation: (bias.is_some() || !activation.is_identity()).then_some(activation),
+        }
     }
 
     /// Working memory for one thread, or `None` if there is nothing to do.
     pub fn finisher(self, cpu: Cpu) -> Option<Finisher<'a, T>> {
-        (self.bias.is_some() || self.activation.is_some()).then(|| Finisher {
-            cpu,
-            bias: self.bias,
-            activation: self.activation.map(|formula| {
-                (&formula.code, Buffer::scratch(BLOCK + scratch_len(&formula.code)))
-            }),
-            staged: Buffer::scratch(BLOCK),
-        })
+        let (bias, activation) = (self.bias, self.activation?);
+        let space = Buffer::scratch(2 * BLOCK + scratch_len(&activation.code));
+        Some(Finisher { cpu, bias, activation, space })
     }
 }
 
 pub struct Finisher<'a, T> {
     cpu: Cpu,
     bias: Option<&'a [T]>,
-    activation: Option<(&'a Code, Buffer<T>)>,
-    staged: Buffer<T>,
+    activation: &'a Formula,
+    space: Buffer<T>,
 }
 
 impl<T: Real> Finisher<'_, T> {
-    /// Finishes a tile of at most `BLOCK` columns. Short rows are joined into blocks, to keep the
-    /// activation's loops long.
+    /// Finishes a tile of at most `BLOCK` columns.
     pub fn finish(&mut self, tile: &mut Block<T>, channels: Channels) {
-        let [rows, columns] = tile.size();
+        let bias = self.bias.map(|bias| match channels {
+            Channels::Columns(first) => {
+                Matrix { data: &bias[first..], row_stride: 0, column_stride: 1 }
+            }
+            Channels::Rows(first) => {
+                Matrix { data: &bias[first..], row_stride: 1, column_stride: 0 }
+            }
+        });
+        let whole = if bias.is_some() { self.activation.of_sum() } else { self.activation };
+        let column_strides = [1].into_iter().chain(bias.map(|bias| bias.column_stride));
+        let len = tile.size().iter().product();
+        match whole.code.native::<T>(self.cpu, column_strides, len, false) {
+            Some(function) => function.update(tile, bias.as_slice(), &mut self.space),
+            None => self.interpret(tile, bias),
+        }
+    }
+
+    /// Short rows are joined into blocks, to keep the interpreter's loops long.
+    fn interpret(&mut self, tile: &mut Block<T>, bias: Option<Matrix<T>>) {
+        let (cpu, [rows, columns]) = (self.cpu, tile.size());
+        let (staged, rest) = self.space.split_at_mut(BLOCK);
+        let (result, scratch) = rest.split_at_mut(BLOCK);
         for rows in pieces(0..rows, BLOCK / columns) {
             let len = rows.len() * columns;
-            self.stage(tile, rows.clone(), channels);
-            let mut finished = &self.staged[..len];
-            if let Some((code, space)) = &mut self.activation {
-                let (result, scratch) = space.split_at_mut(BLOCK);
-                let inputs = &[Matrix { data: finished, row_stride: 0, column_stride: 1 }];
+            stage(cpu, tile, rows.clone(), bias, staged);
+            let mut finished = &staged[..len];
+            if !self.activation.is_identity() {
                 Machine {
-                    cpu: self.cpu,
-                    code,
-                    inputs,
+                    cpu,
+                    code: &self.activation.code,
+                    inputs: &[Matrix { data: finished, row_stride: 0, column_stride: 1 }],
                     outputs: &mut [result],
                     scratch,
                     size: [1, len],
@@ -84,20 +100,25 @@ impl<T: Real> Finisher<'_, T> {
             }
         }
     }
+}
 
-    fn stage(&mut self, tile: &mut Block<T>, rows: Range<usize>, channels: Channels) {
-        let columns = tile.size()[1];
-        for (row, staged) in rows.zip(self.staged.chunks_exact_mut(columns)) {
-            let bias = self.bias.map(|bias| match channels {
-                Channels::Columns(first) => Lanes::Each(&bias[first..first + columns]),
-                Channels::Rows(first) => Lanes::All(bias[first + row]),
-            });
-            match bias {
-                Some(bias) => {
-                    lanes::binary(self.cpu, Binary::Add, Lanes::Each(tile.row(row)), bias, staged)
-                }
-                None => staged.copy_from_slice(tile.row(row)),
+fn stage<T: Real>(
+    cpu: Cpu,
+    tile: &mut Block<T>,
+    rows: Range<usize>,
+    bias: Option<Matrix<T>>,
+    staged: &mut [T],
+) {
+    let columns = tile.size()[1];
+    for (row, staged) in rows.zip(staged.chunks_exact_mut(columns)) {
+        let bias = match bias.map(|bias| bias.from(row, 0)) {
+            Some(bias) if bias.column_stride == 0 => Lanes::All(bias.data[0]),
+            Some(bias) => Lanes::Each(&bias.data[..columns]),
+            None => {
+                staged.copy_from_slice(tile.row(row));
+                continue;
             }
-        }
+        };
+        lanes::binary(cpu, Binary::Add, Lanes::Each(tile.row(row)), bias, staged);
     }
 }

@@ -1,9 +1,8 @@
 //! One elementwise operation on one block of elements: the innermost loops.
 
-use fearless_simd::prelude::*;
-
 use super::math;
 use super::scalar::{Real, Scalar};
+use super::simd::vector::*;
 use super::simd::{Cpu, vectorized};
 use crate::ops::{Binary, Comparison, Unary};
 
@@ -55,17 +54,17 @@ fn map_vectors<S: Simd, T: Real>(
     simd: S,
     x: Lanes<T>,
     out: &mut [T],
-    f: impl Fn(T::Wide<S>) -> T::Wide<S>,
+    f: impl Fn(S::Wide<T>) -> S::Wide<T>,
 ) {
-    let width = T::Wide::<S>::LEN;
+    let width = S::Wide::<T>::LEN;
     let (x, mut tail) = match x {
-        Lanes::Each(x) => (x, T::Wide::<S>::splat(simd, T::ZERO)),
-        Lanes::All(x) => (&[][..], T::Wide::<S>::splat(simd, x)),
+        Lanes::Each(x) => (x, S::Wide::<T>::splat(simd, T::ZERO)),
+        Lanes::All(x) => (&[][..], S::Wide::<T>::splat(simd, x)),
     };
     let (whole, rest) = x.split_at(x.len() - x.len() % width);
     let (out, out_rest) = out.split_at_mut(whole.len());
     for (out, x) in out.chunks_exact_mut(width).zip(whole.chunks_exact(width)) {
-        f(T::Wide::<S>::from_slice(simd, x)).store_slice(out);
+        f(S::Wide::<T>::from_slice(simd, x)).store_slice(out);
     }
     if !out_rest.is_empty() {
         tail.as_mut_slice()[..rest.len()].copy_from_slice(rest);
@@ -118,10 +117,10 @@ pub fn unary<T: Real>(cpu: Cpu, op: Unary, x: Lanes<T>, out: &mut [T]) {
         Unary::Neg | Unary::Abs | Unary::Sign | Unary::Square | Unary::Relu => {
             exact_unary(cpu, op, x, out);
         }
-        Unary::Floor => each_vector!(SimdFloat::floor),
-        Unary::Ceil => each_vector!(SimdFloat::ceil),
-        Unary::Round => each_vector!(SimdFloat::round_ties_even),
-        Unary::Sqrt => each_vector!(SimdFloat::sqrt),
+        Unary::Floor => each_vector!(Floats::floor),
+        Unary::Ceil => each_vector!(Floats::ceil),
+        Unary::Round => each_vector!(Floats::round_ties_even),
+        Unary::Sqrt => each_vector!(Floats::sqrt),
         Unary::Exp => each_vector!(math::exp),
         Unary::Expm1 => each_vector!(math::expm1),
         Unary::Log => each_vector!(math::log),

@@ -2,14 +2,13 @@
 
 use std::hint::select_unpredictable;
 
-use fearless_simd::prelude::*;
-
 use super::copy::RowMajor;
 use super::gemm::pack::{Matrix, pack};
 use super::lanes::{self, Lanes};
 use super::parallel::for_each_chunk;
 use super::ranges::unravel;
-use super::scalar::{Real, Scalar, Vector};
+use super::scalar::{Real, Scalar};
+use super::simd::vector::*;
 use super::simd::{Cpu, vectorized};
 use super::tuning::{BLOCK, GRAIN_ELEMENTS, REDUCTION_FAN};
 use crate::buffer::Buffer;

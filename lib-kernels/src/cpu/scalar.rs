@@ -128,8 +128,7 @@ type Gemm<T> = unsafe fn(
 
 /// A float with SIMD vectors.
 pub trait Real: Scalar + Float + SimdFloatElement {
-    /// 64 bytes, which are several registers on most processors. Their chains of operations
-    /// interleave, which hides the latency of a long function.
+    /// The library's vector of 64 bytes.
     type Wide<S: Simd>: SimdFloat<S, Element = Self>;
     const CONSTANTS: Constants<Self>;
     const MATRIXMULTIPLY: Gemm<Self>;
@@ -146,6 +145,3 @@ impl Real for f64 {
     const CONSTANTS: Constants<Self> = coefficients::F64;
     const MATRIXMULTIPLY: Gemm<Self> = matrixmultiply::dgemm;
 }
-
-/// The widest vector of `T` in the instruction set `S`.
-pub type Vector<S, T> = <T as SimdFloatElement>::Native<S>;

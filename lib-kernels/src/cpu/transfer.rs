@@ -1,10 +1,9 @@
 //! Copying between two strided layouts, on one thread.
 
-use fearless_simd::prelude::*;
-
 use super::gemm::microkernel::Write;
 use super::gemm::pack::transposed;
-use super::scalar::{Real, Scalar, Vector};
+use super::scalar::{Real, Scalar};
+use super::simd::vector::*;
 use super::simd::{Cpu, vectorized};
 use super::tuning::MAX_LANES;
 use crate::dtype::{with_element, with_float};

@@ -54,6 +54,16 @@ pub const MAX_PARTIAL_ELEMENTS: usize = 1 << 20;
 /// The most of one operand that can be read again and again from the last-level cache.
 pub const MAX_CACHED_BYTES: usize = 4 << 20;
 
+/// The bytes in a line of the caches.
+pub const CACHE_LINE: usize = 64;
+
+/// A formula is compiled once interpreting it has taken as long as this many additions, which is
+/// about what compiling takes.
+pub const HOT_FORMULA_WORK: usize = 1 << 21;
+
+/// What each call of the interpreter counts towards that, besides its elements.
+pub const FORMULA_CALL_WORK: usize = 1 << 13;
+
 /// How far ahead a formula asks for larger operands.
 pub const PREFETCH_BYTES: usize = 2048;
 

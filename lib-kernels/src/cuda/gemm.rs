@@ -69,7 +69,7 @@ impl Work {
         let result = std::slice::from_ref(out);
         match inputs.get(2) {
             Some(bias) => self.formula(
-                &activation.of_sum(),
+                activation.of_sum(),
                 &[out.clone(), bias.with_layout(bias.layout.broadcast(out.shape()))],
                 result,
             ),

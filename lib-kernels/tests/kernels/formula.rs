@@ -1,12 +1,45 @@
 //! Formulas, and which buffers `Array::update` may write over.
 
-use luxel_lib_kernels::internal::tuning::{GRAIN_ELEMENTS, MAX_CACHED_BYTES};
-use luxel_lib_kernels::internal::{Array, FormulaBuilder, Primitive, Span, Step, Unary};
+use luxel_lib_kernels::internal::tuning::{
+    FORMULA_CALL_WORK, GRAIN_ELEMENTS, HOT_FORMULA_WORK, MAX_CACHED_BYTES,
+};
+use luxel_lib_kernels::internal::{
+    Array, Binary, Comparison, FormulaBuilder, Primitive, Span, Step, Unary,
+};
 use luxel_lib_kernels::{Cpu, DType, ErrorKind, Formula, Term};
 use proptest::prelude::*;
 
 use crate::elementwise::{BINARY, COMPARISONS, UNARY};
 use crate::support::*;
+
+/// How a formula is run.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Heat {
+    /// Interpreted, unless the arrays are large.
+    Cold,
+    /// With only steps that can be compiled, and after enough calls to have it compiled.
+    Hot,
+}
+
+impl Heat {
+    fn unary(self) -> &'static [Unary] {
+        let end = UNARY.iter().position(|&op| op == Unary::Sin).filter(|_| self == Self::Hot);
+        &UNARY[..end.unwrap_or(UNARY.len())]
+    }
+
+    fn binary(self) -> Vec<Binary> {
+        let fits = |op: &Binary| self == Self::Cold || !matches!(op, Binary::Pow | Binary::Atan2);
+        BINARY.iter().copied().filter(fits).collect()
+    }
+
+    fn prepare(self, cpu: Cpu, formula: &Formula) {
+        let calls = if self == Self::Hot { HOT_FORMULA_WORK / FORMULA_CALL_WORK } else { 0 };
+        let [mut a, mut b, c] = [(); 3].map(|()| counting());
+        for _ in 0..calls {
+            Array::update(cpu, formula, &mut [&mut a, &mut b], &[&c]).unwrap();
+        }
+    }
+}
 
 /// A random formula of three inputs and two outputs, and those outputs joined. They come from
 /// primitives run as the steps are pushed, so they owe nothing to the builder's rewriting.
@@ -14,6 +47,7 @@ fn random_formula(
     cpu: Cpu,
     inputs: &[Array; 3],
     steps: usize,
+    heat: Heat,
     mut rng: SplitMix,
 ) -> (Formula, Array) {
     let spec = inputs[0].spec();
@@ -38,15 +72,26 @@ fn random_formula(
                 (Step::Select([*i, *j, *k]), run(Primitive::Select, &[&mask, b, c]))
             }
             3 | 4 => {
-                let op = UNARY[rng.below(UNARY.len())];
+                let op = heat.unary()[rng.below(heat.unary().len())];
                 (Step::Unary(op, *i), run(Primitive::Unary(op), &[a]))
             }
             _ => {
-                let op = BINARY[rng.below(BINARY.len())];
+                let op = heat.binary()[rng.below(heat.binary().len())];
                 (Step::Binary(op, [*i, *j]), run(Primitive::Binary(op), &[a, b]))
             }
         };
         known.push((builder.push(step), value));
+    }
+    // Reading many values at the end keeps more of them alive than there are registers.
+    for _ in 0..steps / 2 * rng.below(2) {
+        let [(i, a), (j, b)] = [known.len() - 1, rng.below(known.len())].map(|i| &known[i]);
+        let is_number = run(Primitive::Compare(Comparison::Equal), &[b, b]);
+        let sum = run(Primitive::Binary(Binary::Add), &[a, b]);
+        let steps =
+            [Step::Compare(Comparison::Equal, [*j; 2]), Step::Binary(Binary::Add, [*i, *j])];
+        let [mask, total] = steps.map(|step| builder.push(step));
+        let value = run(Primitive::Select, &[&is_number, &sum, a]);
+        known.push((builder.push(Step::Select([mask, total, *i])), value));
     }
     let [(i, a), (j, b)] = [known.len() - 1, rng.below(known.len())].map(|i| &known[i]);
     (builder.finish(&[*i, *j]), joined(a, b))
@@ -61,10 +106,11 @@ fn unshared(x: &Array) -> Array {
 }
 
 /// Updates one target in place, and one that is shared.
-fn check_update(shape: &[usize], steps: usize, mut draw: Draw) {
+fn check_update(shape: &[usize], steps: usize, heat: Heat, mut draw: Draw) {
     let inputs = [(); 3].map(|()| draw.array(shape));
     for cpu in Cpu::available() {
-        let (formula, wanted) = random_formula(cpu, &inputs, steps, draw.rng);
+        let (formula, wanted) = random_formula(cpu, &inputs, steps, heat, draw.rng);
+        heat.prepare(cpu, &formula);
         let context = (&formula, cpu.instruction_set());
         let result = on_each_pool(shape, draw.dtype, &context, &|| {
             let (mut a, mut b) = (unshared(&inputs[0]), inputs[1].clone());
@@ -84,7 +130,17 @@ proptest! {
         steps in 0..40_usize,
         draw in draws(FLOATS),
     ) {
-        check_update(&shape, steps, draw);
+        check_update(&shape, steps, Heat::Cold, draw);
+    }
+
+    #[test]
+    fn a_compiled_formula_has_them_too(
+        rows in 1..4_usize,
+        columns in prop_oneof![1..100_usize, 250..400_usize],
+        steps in 0..100_usize,
+        draw in draws(FLOATS),
+    ) {
+        check_update(&[rows, columns], steps, Heat::Hot, draw);
     }
 }
 
@@ -93,7 +149,9 @@ fn lengths_around_each_vector_block_and_grain() {
     for len in ladder(2 * GRAIN_ELEMENTS) {
         for (dtype, steps) in [(DType::F32, 0), (DType::F32, 12), (DType::F64, 12)] {
             let draw = Draw { rng: SplitMix(len as u64), ..Draw::new(dtype, Fill::Fractions) };
-            check_update(&[len], steps, draw.laid_out(Layout::RowMajor, Layout::Stepped));
+            for heat in [Heat::Cold, Heat::Hot] {
+                check_update(&[len], steps, heat, draw.laid_out(Layout::RowMajor, Layout::Stepped));
+            }
         }
     }
 }
@@ -101,7 +159,9 @@ fn lengths_around_each_vector_block_and_grain() {
 #[test]
 fn arrays_beyond_the_cache() {
     let draw = Draw::new(DType::F64, Fill::Fractions).laid_out(Layout::RowMajor, Layout::RowMajor);
-    check_update(&[MAX_CACHED_BYTES / size_of::<f64>() + 77], 6, draw);
+    for heat in [Heat::Cold, Heat::Hot] {
+        check_update(&[MAX_CACHED_BYTES / size_of::<f64>() + 77], 6, heat, draw);
+    }
 }
 
 #[test]
@@ -211,7 +271,7 @@ fn every_input_is_read_before_any_target_is_written() {
     assert_eq!([values(&a), values(&b)], [[0.0; 4], [1.0, 2.0, 3.0, 4.0]]);
 
     let reversed = apply(Primitive::Flip(vec![0].into()), &[&b]);
-    Array::update(Cpu::new(), &Formula::identity().of_sum(), &mut [&mut b], &[&reversed]).unwrap();
+    Array::update(Cpu::new(), Formula::identity().of_sum(), &mut [&mut b], &[&reversed]).unwrap();
     assert_eq!([values(&b), values(&reversed)], [[5.0; 4], [4.0, 3.0, 2.0, 1.0]]);
 }
 

@@ -7,12 +7,11 @@
 
 use std::ops::Range;
 
-use fearless_simd::prelude::*;
-
 use crate::buffer::Buffer;
 use crate::cpu::parallel::for_each_chunk;
 use crate::cpu::ranges::unravel;
-use crate::cpu::scalar::{Real, Vector};
+use crate::cpu::scalar::Real;
+use crate::cpu::simd::vector::*;
 use crate::cpu::simd::{Cpu, first_lanes, vectorized};
 use crate::cpu::tuning::{GRAIN_ELEMENTS, STRIP_COLUMNS};
 use crate::error::Result;

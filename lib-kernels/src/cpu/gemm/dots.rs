@@ -1,10 +1,9 @@
 //! Products with a single row or column, as dot products with the terms along the vectors.
 
-use fearless_simd::prelude::*;
-
 use super::pack::Matrix;
-use crate::cpu::scalar::{Real, Vector};
+use crate::cpu::scalar::Real;
 use crate::cpu::shared::Block;
+use crate::cpu::simd::vector::*;
 use crate::cpu::simd::{Cpu, vectorized};
 use crate::cpu::tuning::STRIP_COLUMNS;
 

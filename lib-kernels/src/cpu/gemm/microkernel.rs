@@ -5,11 +5,10 @@
 
 #![allow(unsafe_code)]
 
-use fearless_simd::prelude::*;
-
 use crate::cpu::ranges::pieces;
-use crate::cpu::scalar::{Real, Vector};
+use crate::cpu::scalar::Real;
 use crate::cpu::shared::Block;
+use crate::cpu::simd::vector::*;
 use crate::cpu::simd::{Cpu, vectorized};
 use crate::cpu::tuning::{MAX_LANES, TILE_ROWS};
 

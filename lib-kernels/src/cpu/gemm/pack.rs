@@ -2,9 +2,8 @@
 
 use std::ops::Range;
 
-use fearless_simd::prelude::*;
-
-use crate::cpu::scalar::{Real, Vector};
+use crate::cpu::scalar::Real;
+use crate::cpu::simd::vector::*;
 use crate::cpu::simd::{Cpu, vectorized};
 use crate::cpu::tuning::MAX_LANES;
 

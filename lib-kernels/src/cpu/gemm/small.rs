@@ -2,14 +2,13 @@
 
 use std::hint::black_box;
 
-use fearless_simd::prelude::*;
-
 use super::microkernel::{Write, add_products, store};
 use super::pack::{Matrix, pack, packed_width};
 use crate::cpu::map::machine::load;
 use crate::cpu::ranges::pieces;
-use crate::cpu::scalar::{Real, Vector};
+use crate::cpu::scalar::Real;
 use crate::cpu::shared::Block;
+use crate::cpu::simd::vector::*;
 use crate::cpu::simd::{Cpu, vectorized};
 use crate::cpu::tuning::{MAX_LANES, TILE_ROWS};
 use crate::error::Result;

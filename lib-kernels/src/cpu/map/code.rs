@@ -3,7 +3,9 @@
 //! The accumulator is several vectors in registers, so a chain of steps touches memory only for
 //! its operands.
 
+use super::native::Natives;
 use crate::formula::{Step, StepId};
+use crate::memo::Memo;
 use crate::ops::{Binary, Comparison, Unary};
 
 /// An operand: the inputs are numbered first, then the constants, then the temporaries.
@@ -46,6 +48,7 @@ pub struct Code {
     pub places: usize,
     /// Roughly how many additions it takes as long as.
     pub cost: usize,
+    pub(super) natives: Memo<Natives>,
 }
 
 impl Code {
@@ -68,7 +71,14 @@ impl Code {
         }
         let first_temporary = inputs + constants.len();
         let mut writer = Writer {
-            code: Self { actions: Vec::new(), inputs, constants, places: first_temporary, cost: 1 },
+            code: Self {
+                actions: Vec::new(),
+                inputs,
+                constants,
+                places: first_temporary,
+                cost: 1,
+                natives: Memo::default(),
+            },
             first_temporary,
             places,
             uses,

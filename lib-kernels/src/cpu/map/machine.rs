@@ -5,15 +5,14 @@
 
 use std::ops::Range;
 
-use fearless_simd::prelude::*;
-
 use super::code::{Action, Code};
 use super::places::{MAX_VECTORS, Places};
 use crate::cpu::gemm::pack::Matrix;
 use crate::cpu::lanes::{self, Lanes};
-use crate::cpu::scalar::{Real, Vector};
+use crate::cpu::scalar::Real;
+use crate::cpu::simd::vector::*;
 use crate::cpu::simd::{Cpu, vectorized};
-use crate::cpu::tuning::{MAX_LANES, PREFETCH_BYTES};
+use crate::cpu::tuning::{CACHE_LINE, MAX_LANES, PREFETCH_BYTES};
 use crate::ops::Comparison;
 
 /// The most elements in the accumulator.
@@ -44,6 +43,11 @@ impl<T: Real> Machine<'_, '_, T> {
         let Self { cpu, code, inputs, size: size @ [rows, columns], is_streamed, .. } = *self;
         if rows == 0 || columns == 0 {
             return;
+        }
+        let inputs = &inputs[..code.inputs];
+        let column_strides = inputs.iter().map(|input| input.column_stride);
+        if let Some(function) = code.native::<T>(cpu, column_strides, rows * columns, is_streamed) {
+            return function.run(inputs, self.outputs, size, self.scratch);
         }
         let (call, slots) = self.scratch.split_at_mut(CALL_SPACE);
         let mut places = Places::new(code, inputs, slots, size);
@@ -144,7 +148,7 @@ impl<T: Real> Pass<'_, '_, '_, T> {
                 Action::SubProduct(p, q) => each!(|sum, a in p, b in q| sum - a * b),
                 Action::Div(p) => each!(|a, b in p| a / b),
                 Action::Maximum(p) => {
-                    each!(|a, b in p| (a.simd_gt(b) | !a.simd_eq(a)).select(a, b))
+                    each!(|a, b in p| (b.simd_lt(a) | !a.simd_eq(a)).select(a, b))
                 }
                 Action::Minimum(p) => {
                     each!(|a, b in p| (a.simd_lt(b) | !a.simd_eq(a)).select(a, b))
@@ -185,7 +189,6 @@ impl<T: Real> Pass<'_, '_, '_, T> {
 /// Asks for the `len` elements that lie some way past `start`.
 #[inline(always)]
 fn prefetch_ahead<T>(start: *const T, len: usize) {
-    const CACHE_LINE: usize = 64;
     for line in 0..len * size_of::<T>() / CACHE_LINE {
         let _address = start.wrapping_byte_add(PREFETCH_BYTES + line * CACHE_LINE);
         #[cfg(target_arch = "x86_64")]

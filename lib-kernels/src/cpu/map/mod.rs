@@ -4,6 +4,7 @@
 
 mod code;
 pub mod machine;
+mod native;
 mod places;
 
 use std::ops::Range;

@@ -8,13 +8,13 @@
 use std::marker::PhantomData;
 use std::ops::Range;
 
-use fearless_simd::prelude::*;
 use smallvec::SmallVec;
 
 use super::code::{Code, Place};
 use super::machine::{load, store};
 use crate::cpu::gemm::pack::Matrix;
-use crate::cpu::scalar::{Real, Vector};
+use crate::cpu::scalar::Real;
+use crate::cpu::simd::vector::*;
 use crate::cpu::simd::{Cpu, vectorized};
 
 /// The most vectors in the accumulator.

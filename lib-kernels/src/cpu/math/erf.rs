@@ -1,11 +1,10 @@
 //! The error function.
 
-use fearless_simd::prelude::*;
-
-use super::{Floats, exp};
+use super::{Math, exp};
+use crate::cpu::simd::vector::*;
 
 #[inline(always)]
-pub fn erf<S: Simd, V: Floats<S>>(x: V) -> V {
+pub fn erf<S, V: Floats<S>>(x: V) -> V {
     let (one, two) = (x.constant(1.0), x.constant(2.0));
     let size = x.abs().at_most(V::CONSTANTS.erf_saturation);
     let square = size * size;

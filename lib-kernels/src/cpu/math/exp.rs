@@ -2,21 +2,20 @@
 
 use std::f64::consts::{LN_2, LOG2_E};
 
-use fearless_simd::prelude::*;
-
-use super::Floats;
+use super::Math;
+use crate::cpu::simd::vector::*;
 
 /// `(n, p)` such that eˣ = 2ⁿ(1 + p), with n the integer nearest to x / log 2.
 #[inline(always)]
-fn reduce<S: Simd, V: Floats<S>>(x: V) -> (V, V) {
+fn reduce<S, V: Floats<S>>(x: V) -> (V, V) {
     let [high, low] = V::CONSTANTS.ln_2;
     let n = x.rounded_product(LOG2_E);
-    let r = n.mul_add(-low, n.mul_add(-high, x));
+    let r = n.mul_add(x.filled(-low), n.mul_add(x.filled(-high), x));
     (n, (r * r).mul_add(r.polynomial(V::CONSTANTS.exp), r))
 }
 
 #[inline(always)]
-pub fn exp<S: Simd, V: Floats<S>>(x: V) -> V {
+pub fn exp<S, V: Floats<S>>(x: V) -> V {
     let underflow = -(V::BIAS + f64::from(V::MANTISSA_BITS) + 2.0) * LN_2;
     // Computing a zero by underflow is slow on some processors, and −∞ is common in masks.
     let is_zero = x.simd_lt(x.constant(underflow));
@@ -30,14 +29,13 @@ pub fn exp<S: Simd, V: Floats<S>>(x: V) -> V {
 
 /// `exp` without the care for overflow.
 #[inline(always)]
-fn exp_of_negative<S: Simd, V: Floats<S>>(x: V) -> V {
+fn exp_of_negative<S, V: Floats<S>>(x: V) -> V {
     const LIFT: f64 = 64.0;
     let is_zero = x.simd_lt(x.constant(-(V::BIAS + f64::from(V::MANTISSA_BITS) + 2.0) * LN_2));
     let zero = x.constant(0.0);
     let (n, p) = reduce(is_zero.select(zero, x));
     // 2ⁿ is lifted out of the subnormals, where it has no encoding.
-    let scale =
-        V::from_bits((n + x.constant(V::ROUNDER + V::BIAS + LIFT)).to_bits() << V::MANTISSA_BITS);
+    let scale = (n + x.constant(V::ROUNDER + V::BIAS + LIFT)).bits_shl(V::MANTISSA_BITS);
     is_zero.select(zero, p.mul_add(scale, scale) * x.constant(1.0 / (1_u128 << LIFT as u32) as f64))
 }
 
@@ -45,7 +43,7 @@ fn exp_of_negative<S: Simd, V: Floats<S>>(x: V) -> V {
 const EXPM1_FLOOR: f64 = -40.0;
 
 #[inline(always)]
-pub fn expm1<S: Simd, V: Floats<S>>(x: V) -> V {
+pub fn expm1<S, V: Floats<S>>(x: V) -> V {
     let (n, p) = reduce(x.at_least(EXPM1_FLOOR).at_most((V::BIAS + 1.25) * LN_2));
     // Half of 2ⁿ has an encoding even where the result only just fits.
     let half_scale = (n - x.constant(1.0)).power_of_two();
@@ -55,7 +53,7 @@ pub fn expm1<S: Simd, V: Floats<S>>(x: V) -> V {
 
 /// −t/(2 + t) with t = e^(−2|x|) − 1, which neither overflows nor cancels.
 #[inline(always)]
-pub fn tanh<S: Simd, V: Floats<S>>(x: V) -> V {
+pub fn tanh<S, V: Floats<S>>(x: V) -> V {
     let (n, p) = reduce((x.abs() * x.constant(-2.0)).at_least(EXPM1_FLOOR));
     let scale = n.power_of_two();
     let t = scale.mul_add(p, scale - x.constant(1.0));
@@ -63,7 +61,7 @@ pub fn tanh<S: Simd, V: Floats<S>>(x: V) -> V {
 }
 
 #[inline(always)]
-pub fn sigmoid<S: Simd, V: Floats<S>>(x: V) -> V {
+pub fn sigmoid<S, V: Floats<S>>(x: V) -> V {
     let (decay, one) = (exp_of_negative(-x.abs()), x.constant(1.0));
     x.simd_lt(x.constant(0.0)).select(decay, one) / (one + decay)
 }

@@ -8,14 +8,13 @@ mod exp;
 mod log;
 mod trig;
 
-use fearless_simd::{Select, Simd, SimdFloat};
-
 pub use erf::erf;
 pub use exp::{exp, expm1, sigmoid, tanh};
 pub use log::{log, log1p};
 pub use trig::{cos, sin};
 
 use super::scalar::{Real, Scalar};
+use super::simd::vector::{Floats, Select};
 
 /// What the functions need to know of a precision. Polynomials list their highest power first.
 pub struct Constants<T: 'static> {
@@ -42,8 +41,8 @@ pub struct Constants<T: 'static> {
     erfc: &'static [T],
 }
 
-/// A SIMD vector of floats, with the pieces that the functions share.
-pub trait Floats<S: Simd>: SimdFloat<S, Element: Real> {
+/// The pieces that the functions share.
+pub trait Math<S>: Floats<S> {
     const CONSTANTS: Constants<Self::Element> = <Self::Element as Real>::CONSTANTS;
     const MANTISSA_BITS: u32 = Self::CONSTANTS.mantissa_bits;
     const BIAS: f64 = Self::CONSTANTS.exponent_bias as f64;
@@ -52,15 +51,15 @@ pub trait Floats<S: Simd>: SimdFloat<S, Element: Real> {
 
     #[inline(always)]
     fn constant(self, value: f64) -> Self {
-        Self::splat(self.token(), Self::Element::from_f64(value))
+        self.filled(Self::Element::from_f64(value))
     }
 
     /// Horner's rule.
     #[inline(always)]
     fn polynomial(self, coefficients: &[Self::Element]) -> Self {
-        let mut sum = Self::splat(self.token(), coefficients[0]);
+        let mut sum = self.filled(coefficients[0]);
         for &coefficient in &coefficients[1..] {
-            sum = sum.mul_add(self, coefficient);
+            sum = sum.mul_add(self, self.filled(coefficient));
         }
         sum
     }
@@ -68,8 +67,7 @@ pub trait Floats<S: Simd>: SimdFloat<S, Element: Real> {
     /// 2 to the power of this integer, which must give a normal number.
     #[inline(always)]
     fn power_of_two(self) -> Self {
-        let biased = self + self.constant(Self::ROUNDER + Self::BIAS);
-        Self::from_bits(biased.to_bits() << Self::MANTISSA_BITS)
+        (self + self.constant(Self::ROUNDER + Self::BIAS)).bits_shl(Self::MANTISSA_BITS)
     }
 
     /// The nearest integer to `self * factor`.
@@ -90,8 +88,8 @@ pub trait Floats<S: Simd>: SimdFloat<S, Element: Real> {
     #[inline(always)]
     fn at_most(self, high: f64) -> Self {
         let high = self.constant(high);
-        self.simd_gt(high).select(high, self)
+        high.simd_lt(self).select(high, self)
     }
 }
 
-impl<S: Simd, V: SimdFloat<S, Element: Real>> Floats<S> for V {}
+impl<S, V: Floats<S>> Math<S> for V {}

@@ -98,6 +98,7 @@ impl Prepared {
                 Kernel::Map(formula)
                     if is_direct(inputs) && (is_in_tile || is_serial(&formula.code, len)) =>
                 {
+                    formula.code.expect_reuse();
                     let code = codes
                         .entry(&formula.code)
                         .or_insert_with(|| Arc::new(formula.code.clone()));

@@ -2,13 +2,12 @@
 
 use std::ops::Range;
 
-use fearless_simd::prelude::*;
-
 use super::Winograd;
 use super::transforms::{self, POINTS};
 use crate::cpu::gemm::pack::{Matrix, pack};
 use crate::cpu::ranges::pieces;
-use crate::cpu::scalar::{Real, Vector};
+use crate::cpu::scalar::Real;
+use crate::cpu::simd::vector::*;
 use crate::cpu::simd::vectorized;
 use crate::cpu::tuning::{MAX_LANES, STRIP_COLUMNS};
 

@@ -5,8 +5,6 @@
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use fearless_simd::prelude::*;
-
 use super::Winograd;
 use super::filters::FilterLayout;
 use super::tiles::{Points, Run};
@@ -16,8 +14,9 @@ use crate::cpu::epilogue::{Channels, Epilogue};
 use crate::cpu::gemm::microkernel::{Factors, Terms, Write, multiply};
 use crate::cpu::parallel::{for_each_chunk, for_each_range};
 use crate::cpu::ranges::{piece, pieces, unravel};
-use crate::cpu::scalar::{Real, Vector};
+use crate::cpu::scalar::Real;
 use crate::cpu::shared::{Block, Shared};
+use crate::cpu::simd::vector::*;
 use crate::cpu::simd::vectorized;
 use crate::cpu::tuning::{GRAIN_ELEMENTS, STRIP_COLUMNS};
 use crate::error::Result;

@@ -2,13 +2,12 @@
 
 use std::ops::Range;
 
-use fearless_simd::prelude::*;
-
 use super::transforms::POINTS;
 use crate::buffer::Buffer;
 use crate::cpu::conv::Side;
-use crate::cpu::scalar::{Real, Vector};
+use crate::cpu::scalar::Real;
 use crate::cpu::simd::first_lanes;
+use crate::cpu::simd::vector::*;
 use crate::cpu::tuning::{MAX_LANES, STRIP_COLUMNS};
 
 /// Each element of a square, with another tile in each lane.

@@ -2,8 +2,6 @@
 
 use std::ops::Range;
 
-use fearless_simd::prelude::*;
-
 use super::Winograd;
 use super::tiles::{Points, Run, Squares};
 use super::transforms::{self, POINTS};
@@ -13,8 +11,9 @@ use crate::cpu::gemm::pack::{Matrix, pack};
 use crate::cpu::gemm::sum_parts;
 use crate::cpu::parallel::for_each_chunk;
 use crate::cpu::ranges::{piece, unravel};
-use crate::cpu::scalar::{Real, Vector};
+use crate::cpu::scalar::Real;
 use crate::cpu::shared::Block;
+use crate::cpu::simd::vector::*;
 use crate::cpu::simd::vectorized;
 use crate::cpu::tuning::{GRAIN_ELEMENTS, MAX_PARTIAL_ELEMENTS, MAX_PARTIAL_SUMS, STRIP_COLUMNS};
 use crate::error::Result;

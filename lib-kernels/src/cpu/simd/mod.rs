@@ -1,12 +1,20 @@
 //! Choosing an instruction set at run time.
 
+#[cfg(target_arch = "x86_64")]
+mod avx512;
+mod library;
+pub mod vector;
+
+#[cfg(target_arch = "x86_64")]
+use avx512::Avx512;
 #[cfg(target_arch = "aarch64")]
 use fearless_simd::aarch64::Neon;
 #[cfg(target_arch = "x86_64")]
-use fearless_simd::x86::{Avx2, Avx512};
-use fearless_simd::{Fallback, Level, prelude::*};
+use fearless_simd::x86::Avx2;
+use fearless_simd::{Fallback, Level};
+use vector::*;
 
-use super::scalar::{Real, Vector};
+use super::scalar::Real;
 use super::tuning::MAX_LANES;
 
 /// The SIMD instructions that kernels are compiled for, all from one generic source.
@@ -19,7 +27,7 @@ pub enum InstructionSet {
     Neon,
     /// AVX2 with FMA.
     Avx2,
-    /// AVX-512 as on Ice Lake, Zen 4 and later.
+    /// AVX-512 as on Skylake servers, Zen 4 and later.
     Avx512,
 }
 
@@ -60,7 +68,7 @@ impl Cpu {
             #[cfg(target_arch = "x86_64")]
             (InstructionSet::Avx2, level) => Token::Avx2(level.as_avx2()?),
             #[cfg(target_arch = "x86_64")]
-            (InstructionSet::Avx512, level) => Token::Avx512(level.as_avx512()?),
+            (InstructionSet::Avx512, _) => Token::Avx512(Avx512::detect()?),
             _ => return None,
         };
         Some(Self { token })
@@ -117,7 +125,7 @@ impl Default for Cpu {
 pub(super) fn first_lanes<S: Simd, T: Real>(
     simd: S,
     count: usize,
-) -> <Vector<S, T> as SimdBase<S>>::Mask {
+) -> <Vector<S, T> as Floats<S>>::Mask {
     let mut indices = Vector::<S, T>::splat(simd, T::ZERO);
     for (index, lane) in (0..).zip(indices.as_mut_slice()) {
         *lane = T::from_f64(f64::from(index));
@@ -140,7 +148,7 @@ macro_rules! vectorized {
         }
     };
     (@run $token:ident, $simd:pat_param, $body:expr) => {
-        fearless_simd::Simd::vectorize($token, #[inline(always)] || {
+        $crate::cpu::simd::vector::Simd::vectorize($token, #[inline(always)] || {
             let $simd = $token;
             $body
         })

@@ -1,0 +1,130 @@
+//! Machine code in executable memory, and the checks in front of a call.
+
+#![allow(unsafe_code)]
+
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+use memmap2::{Mmap, MmapMut};
+use smallvec::SmallVec;
+
+use super::Variant;
+use super::frame::{Assembled, Entry, Rows, assemble};
+use super::trace::trace;
+use crate::cpu::gemm::pack::Matrix;
+use crate::cpu::map::code::Code;
+use crate::cpu::map::machine::scratch_len;
+use crate::cpu::scalar::Real;
+use crate::cpu::shared::Block;
+use crate::cpu::tuning::MAX_LANES;
+
+/// Each function is a mapping, of which Linux allows a process about 65,000.
+const MAX_FUNCTIONS: usize = 8192;
+static FUNCTIONS: AtomicUsize = AtomicUsize::new(0);
+
+/// Longer code is interpreted, and so every offset fits 32 bits.
+const MAX_ACTIONS: usize = 1 << 12;
+
+/// A vector from any place in the first half begins with that many lanes of ones.
+static TAIL_MASKS: [[i32; MAX_LANES]; 2] = [[-1; MAX_LANES], [0; MAX_LANES]];
+
+pub struct Function {
+    /// Never writable and executable at once.
+    memory: Mmap,
+    entry: usize,
+    variant: Variant,
+    operands: usize,
+    spill_bytes: usize,
+    vector_bytes: usize,
+}
+
+impl Function {
+    /// Gives `None` for code that must be interpreted, or if the system allows no new code.
+    #[cold]
+    pub(super) fn new<T: Real>(code: &Code, variant: Variant) -> Option<Self> {
+        if code.actions.len() > MAX_ACTIONS || FUNCTIONS.load(Relaxed) >= MAX_FUNCTIONS {
+            return None;
+        }
+        let Assembled { bytes, entry, operands, spill_bytes, vector_bytes } =
+            assemble(trace::<T>(code)?, code.inputs, variant);
+        if spill_bytes > scratch_len(code) * size_of::<T>() {
+            return None;
+        }
+        let mut memory = MmapMut::map_anon(bytes.len()).ok()?;
+        memory.copy_from_slice(&bytes);
+        let memory = memory.make_exec().ok()?;
+        FUNCTIONS.fetch_add(1, Relaxed);
+        Some(Self { memory, entry, variant, operands, spill_bytes, vector_bytes })
+    }
+
+    /// The outputs are row-major, and the size is not empty.
+    #[inline]
+    pub fn run<T: Real>(
+        &self,
+        inputs: &[Matrix<T>],
+        outputs: &mut [&mut [T]],
+        size @ [rows, columns]: [usize; 2],
+        scratch: &mut [T],
+    ) {
+        let mut operands = SmallVec::<[Rows; 32]>::new();
+        for (index, input) in inputs.iter().enumerate() {
+            operands.push(self.input(index, input, size));
+        }
+        for output in outputs {
+            operands.push(rows_from(output[..rows * columns].as_mut_ptr(), columns));
+        }
+        // SAFETY: each operand was checked against the size, and the outputs are borrowed alone.
+        unsafe { self.call(&mut operands, size, scratch) }
+    }
+
+    /// For a formula of one output, which replaces its first input.
+    pub fn update<T: Real>(&self, block: &mut Block<T>, others: &[Matrix<T>], scratch: &mut [T]) {
+        let (size, (start, stride)) = (block.size(), block.raw_parts());
+        let others = (1..).zip(others).map(|(index, input)| self.input(index, input, size));
+        let mut operands: SmallVec<[_; 4]> = others.collect();
+        operands.insert(0, rows_from(start, stride));
+        operands.push(rows_from(start, stride));
+        // SAFETY: the block is held alone, and the others were checked against its size.
+        unsafe { self.call(&mut operands, size, scratch) }
+    }
+
+    #[inline(always)]
+    fn input<T>(&self, index: usize, input: &Matrix<T>, [rows, columns]: [usize; 2]) -> Rows {
+        let row_len = if self.variant.broadcasts >> index & 1 == 1 { 1 } else { columns };
+        assert!((rows - 1) * input.row_stride + row_len <= input.data.len());
+        rows_from(input.data.as_ptr(), input.row_stride)
+    }
+
+    /// # Safety
+    ///
+    /// The inputs must be readable, and the outputs writable, as far as the size reaches.
+    #[inline(always)]
+    unsafe fn call<T: Real>(
+        &self,
+        operands: &mut [Rows],
+        [rows, columns]: [usize; 2],
+        scratch: &mut [T],
+    ) {
+        assert!(T::DTYPE == self.variant.dtype && operands.len() == self.operands);
+        assert!(rows > 0 && size_of_val(scratch) >= self.spill_bytes);
+        let row_bytes = columns * size_of::<T>();
+        let tail_lanes = (row_bytes & (self.vector_bytes - 1)) / size_of::<i32>();
+        let mask = TAIL_MASKS.as_flattened()[MAX_LANES - tail_lanes..].as_ptr();
+        // SAFETY: `assemble` put a function of this type there, for an instruction set that a `Cpu`
+        // vouched for. It touches only the operands, the scratch and the mask.
+        unsafe {
+            let entry = std::mem::transmute::<*const u8, Entry>(self.memory[self.entry..].as_ptr());
+            entry(operands.as_mut_ptr(), scratch.as_mut_ptr().cast(), rows, row_bytes, mask);
+        }
+    }
+}
+
+fn rows_from<T>(start: *const T, stride: usize) -> Rows {
+    Rows { start: start.cast(), stride_bytes: stride.wrapping_mul(size_of::<T>()) }
+}
+
+impl Drop for Function {
+    fn drop(&mut self) {
+        FUNCTIONS.fetch_sub(1, Relaxed);
+    }
+}

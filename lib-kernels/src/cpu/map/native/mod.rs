@@ -1,0 +1,92 @@
+//! Compiles a formula that is run often to machine code, on x86-64 Linux. The bits are the
+//! interpreter's, which takes over wherever this gives up.
+
+mod body;
+mod frame;
+mod function;
+mod trace;
+mod x86;
+
+use std::sync::OnceLock;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+pub use function::Function;
+
+use super::code::Code;
+use crate::cpu::scalar::Real;
+use crate::cpu::simd::{Cpu, InstructionSet};
+use crate::cpu::tuning::{FORMULA_CALL_WORK, HOT_FORMULA_WORK};
+use crate::dtype::DType;
+
+/// What machine code assumes.
+#[derive(Clone, Copy, PartialEq)]
+struct Variant {
+    instruction_set: InstructionSet,
+    dtype: DType,
+    /// A bit for each input that is the same all along a row.
+    broadcasts: u64,
+    is_streamed: bool,
+}
+
+/// A formula's machine code.
+#[derive(Default)]
+pub struct Natives {
+    interpreted_work: AtomicUsize,
+    first: Link,
+}
+
+/// A list that only grows can be read without a lock.
+type Link = OnceLock<Box<Compiled>>;
+
+struct Compiled {
+    variant: Variant,
+    function: Option<Function>,
+    next: Link,
+}
+
+impl Code {
+    /// Has the first run compile the formula, since it is known that more will follow.
+    pub fn expect_reuse(&self) {
+        self.natives.interpreted_work.store(HOT_FORMULA_WORK, Relaxed);
+    }
+
+    /// The function for inputs with these column strides, unless `len` elements are better
+    /// interpreted.
+    #[inline]
+    pub(in crate::cpu) fn native<T: Real>(
+        &self,
+        cpu: Cpu,
+        column_strides: impl DoubleEndedIterator<Item = usize>,
+        len: usize,
+        is_streamed: bool,
+    ) -> Option<&Function> {
+        let (instruction_set, Natives { interpreted_work, first }) =
+            (cpu.instruction_set(), &*self.natives);
+        let is_possible = cfg!(target_os = "linux")
+            && matches!(instruction_set, InstructionSet::Avx2 | InstructionSet::Avx512)
+            && self.inputs <= u64::BITS as usize;
+        if !is_possible {
+            return None;
+        }
+        if interpreted_work.load(Relaxed) < HOT_FORMULA_WORK {
+            let work = (FORMULA_CALL_WORK + len * self.cost).min(HOT_FORMULA_WORK);
+            if interpreted_work.fetch_add(work, Relaxed) + work < HOT_FORMULA_WORK {
+                return None;
+            }
+        }
+        let broadcasts = column_strides.rfold(0, |bits, stride| bits << 1 | u64::from(stride == 0));
+        let variant = Variant { instruction_set, dtype: T::DTYPE, broadcasts, is_streamed };
+        let mut link = first;
+        loop {
+            let compiled = link.get_or_init(|| {
+                let function = Function::new::<T>(self, variant);
+                Box::new(Compiled { variant, function, next: Link::new() })
+            });
+            if compiled.variant == variant {
+                return compiled.function.as_ref();
+            }
+            link = &compiled.next;
+        }
+    }
+}
