@@ -91,6 +91,12 @@ impl Formula {
         &self.outputs
     }
 
+    /// Whether this, or `of_sum`, has been compiled to machine code.
+    #[doc(hidden)]
+    pub fn is_compiled(&self) -> bool {
+        self.code.is_compiled() || self.of_sum.get().is_some_and(Self::is_compiled)
+    }
+
     /// This function of one input, applied to the sum of two.
     #[doc(hidden)]
     pub fn of_sum(&self) -> &Self {

@@ -4,8 +4,11 @@
 //! that `transpose` knows to be linear.
 
 use std::f64::consts::FRAC_2_SQRT_PI;
+use std::sync::LazyLock;
 
-use luxel_core::internal::{Binary, Op, Operation, Primitive, Reduction, Results, Unary, apply};
+use luxel_core::internal::{
+    Binary, Op, Operation, Pointwise, Primitive, Reduction, Results, Unary, apply,
+};
 use luxel_core::{Result, Tensor, keep};
 
 use super::{call, linalg};
@@ -52,7 +55,7 @@ fn of_primitive(
     };
     let or_zero = |input: usize| dx[input].clone().unwrap_or_else(|| x[input].zeros_like());
     Ok(match *primitive {
-        P::Unary(op) => dx[0].as_ref().and_then(|dx| of_unary(op, &x[0], y, dx)),
+        P::Unary(op) => of_unary(op, &x[0], y, &or_zero(0))?,
         P::Binary(op) => of_binary(op, [&x[0], &x[1]], y, [dx[0].as_ref(), dx[1].as_ref()]),
         P::Select => Some(x[0].select(or_zero(1), or_zero(2))),
         P::Cast(dtype) if dtype.is_float() => linear_in(0)?,
@@ -90,9 +93,16 @@ fn of_primitive(
     })
 }
 
-fn of_unary(op: Unary, x: &Tensor, y: &Tensor, dx: &Tensor) -> Tangent {
-    Some(match op {
-        Unary::Sign | Unary::Floor | Unary::Ceil | Unary::Round => return None,
+/// A function of an operation's result, which eager code then computes in one pass.
+fn fused(slope: fn(&Tensor) -> Tensor) -> Op {
+    Op::Pointwise(Pointwise::trace(|y| Ok(slope(y))).expect("it is elementwise"))
+}
+
+fn of_unary(op: Unary, x: &Tensor, y: &Tensor, dx: &Tensor) -> Result<Tangent> {
+    static TANH_SLOPE: LazyLock<Op> = LazyLock::new(|| fused(|y| 1.0 - y.square()));
+    static SIGMOID_SLOPE: LazyLock<Op> = LazyLock::new(|| fused(|y| y * (1.0 - y)));
+    Ok(Some(match op {
+        Unary::Sign | Unary::Floor | Unary::Ceil | Unary::Round => return Ok(None),
         Unary::Neg => -dx,
         Unary::Abs => dx * x.sign(),
         Unary::Square => dx * (2.0 * x),
@@ -102,8 +112,8 @@ fn of_unary(op: Unary, x: &Tensor, y: &Tensor, dx: &Tensor) -> Tangent {
         Unary::Expm1 => dx * x.exp(),
         Unary::Log => dx / x,
         Unary::Log1p => dx / (1.0 + x),
-        Unary::Tanh => dx * (1.0 - y.square()),
-        Unary::Sigmoid => dx * (y * (1.0 - y)),
+        Unary::Tanh => dx * apply(TANH_SLOPE.clone(), &[y])?,
+        Unary::Sigmoid => dx * apply(SIGMOID_SLOPE.clone(), &[y])?,
         Unary::Erf => dx * (FRAC_2_SQRT_PI * (-x.square()).exp()),
         Unary::Sin => dx * x.cos(),
         Unary::Cos => dx * -x.sin(),
@@ -115,7 +125,7 @@ fn of_unary(op: Unary, x: &Tensor, y: &Tensor, dx: &Tensor) -> Tangent {
         Unary::Asinh => dx / y.cosh(),
         Unary::Acosh => dx / ((x - 1.0).sqrt() * (x + 1.0).sqrt()),
         Unary::Atanh => dx / ((1.0 - x) * (1.0 + x)),
-    })
+    }))
 }
 
 fn of_binary(

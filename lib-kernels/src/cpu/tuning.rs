@@ -36,6 +36,12 @@ pub const STRIP_COLUMNS: usize = 64;
 /// The most terms of a product that are summed in registers.
 pub const STRIP_DEPTH: usize = 512;
 
+/// The most of them if the left operand is transposed, and so each is in a cache line of its own.
+pub const TRANSPOSED_DEPTH: usize = 128;
+
+/// Rows that lie a multiple of this apart compete for a few of the L1 cache's sets.
+pub const CROWDED_STRIDE_BYTES: usize = 512;
+
 /// The columns of a product that matrixmultiply is given at once.
 pub const LIBRARY_COLUMNS: usize = 1024;
 

@@ -1,16 +1,25 @@
 //! Formulas, and which buffers `Array::update` may write over.
 
+use std::sync::Arc;
+
 use luxel_lib_kernels::internal::tuning::{
     FORMULA_CALL_WORK, GRAIN_ELEMENTS, HOT_FORMULA_WORK, MAX_CACHED_BYTES,
 };
 use luxel_lib_kernels::internal::{
-    Array, Binary, Comparison, FormulaBuilder, Primitive, Span, Step, Unary,
+    Array, Binary, Comparison, ConvOptions, FormulaBuilder, Fused, Primitive, Span, Step, Unary,
 };
-use luxel_lib_kernels::{Cpu, DType, ErrorKind, Formula, Term};
+use luxel_lib_kernels::{Cpu, DType, ErrorKind, Formula, InstructionSet, Term, Window};
 use proptest::prelude::*;
 
 use crate::elementwise::{BINARY, COMPARISONS, UNARY};
 use crate::support::*;
+
+const CALLS_TO_HEAT: usize = HOT_FORMULA_WORK / FORMULA_CALL_WORK;
+
+fn has_compiler(cpu: Cpu) -> bool {
+    cfg!(target_os = "linux")
+        && matches!(cpu.instruction_set(), InstructionSet::Avx2 | InstructionSet::Avx512)
+}
 
 /// How a formula is run.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -33,11 +42,12 @@ impl Heat {
     }
 
     fn prepare(self, cpu: Cpu, formula: &Formula) {
-        let calls = if self == Self::Hot { HOT_FORMULA_WORK / FORMULA_CALL_WORK } else { 0 };
+        let calls = if self == Self::Hot { CALLS_TO_HEAT } else { 0 };
         let [mut a, mut b, c] = [(); 3].map(|()| counting());
         for _ in 0..calls {
             Array::update(cpu, formula, &mut [&mut a, &mut b], &[&c]).unwrap();
         }
+        assert_eq!(formula.is_compiled(), self == Self::Hot && has_compiler(cpu), "{formula:?}");
     }
 }
 
@@ -161,6 +171,40 @@ fn arrays_beyond_the_cache() {
     let draw = Draw::new(DType::F64, Fill::Fractions).laid_out(Layout::RowMajor, Layout::RowMajor);
     for heat in [Heat::Cold, Heat::Hot] {
         check_update(&[MAX_CACHED_BYTES / size_of::<f64>() + 77], 6, heat, draw);
+    }
+}
+
+#[test]
+fn a_compiled_epilogue_has_the_interpreter_s_bits() {
+    let activations = [
+        Formula::identity,
+        || Formula::new(|x| x * x.sigmoid()),
+        || {
+            let mut builder = FormulaBuilder::new(1);
+            let half = builder.constant(0.5);
+            builder.finish(&[half])
+        },
+    ];
+    let conv = Arc::new(ConvOptions { window: Window::new([1]).axes().unwrap(), groups: 1 });
+    for (cpu, activation) in Cpu::available().flat_map(|cpu| activations.map(|f| (cpu, f))) {
+        for (mut draw, len) in Draw::each(FLOATS).zip([1, 7, 37, 83]) {
+            let dense = [draw.array(&[5, 3]), draw.array(&[len, 3]), draw.array(&[len])];
+            let image = [draw.array(&[1, 2, len]), draw.array(&[5, 2, 1]), draw.array(&[5])];
+            for (options, [x, weight, bias]) in [(None, &dense), (Some(&conv), &image)] {
+                for inputs in [&[x, weight][..], &[x, weight, bias]] {
+                    let formula = activation();
+                    let dense = Fused::Dense(&formula);
+                    let kernel = options.map_or(dense, |options| Fused::Conv(options, &formula));
+                    let run = || Array::apply_fused(cpu, kernel, inputs).unwrap();
+                    let interpreted = run();
+                    assert!(!formula.is_compiled());
+                    let compiled = (0..CALLS_TO_HEAT).map(|_| run()).last().unwrap();
+                    let has_work = inputs.len() == 3 || formula != Formula::identity();
+                    assert_eq!(formula.is_compiled(), has_work && has_compiler(cpu));
+                    assert_same_bits(&compiled, &interpreted, &(&formula, len, inputs.len()));
+                }
+            }
+        }
     }
 }
 

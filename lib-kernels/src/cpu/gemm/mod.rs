@@ -196,24 +196,35 @@ impl<T: Real> Worker<'_, T> {
         // Packing pays when it makes the strip compact and many rows then read it.
         let is_compact = b.row_stride <= STRIP_COLUMNS || rows <= 2 * TILE_ROWS;
         let in_place = b.column_stride == 1 && width == columns && is_compact;
+        // Packed, the columns of each register tile are one run of memory.
+        let tile_width = width.min(cpu.max_vectors() * cpu.vector_len::<T>());
         for part in pieces(terms.clone(), depth) {
             let (a, mut b) = (a.from(0, part.start), b.from(part.start, 0));
             if !in_place {
-                let packed = self.packed.take().filter(|packed| packed.len() >= depth * width);
-                let packed =
-                    self.packed.insert(packed.unwrap_or_else(|| Buffer::scratch(depth * width)));
-                pack(cpu, b, [part.len(), columns], packed, width);
-                b = Matrix { data: packed, row_stride: width, column_stride: 1 };
+                let len = depth * width.next_multiple_of(tile_width);
+                let packed = self.packed.take().filter(|packed| packed.len() >= len);
+                let packed = self.packed.insert(packed.unwrap_or_else(|| Buffer::scratch(len)));
+                for tile in pieces(0..columns, tile_width) {
+                    let out = &mut packed[tile.start * depth..];
+                    pack(cpu, b.from(0, tile.start), [part.len(), tile.len()], out, tile_width);
+                }
+                b = Matrix { data: packed, row_stride: tile_width, column_stride: depth };
             }
             let offsets: Terms =
                 (0..part.len()).map(|k| [k * a.column_stride, k * b.row_stride]).collect();
-            let factors = Factors { a: a.data, b: b.data, terms: &offsets };
             let write = if part.start == terms.start { Write::Replace } else { Write::Add };
-            for band in pieces(0..rows, BAND_ROWS) {
-                let mut tile = c.part(band.clone(), 0..columns);
-                multiply(cpu, factors, |row| (band.start + row) * a.row_stride, &mut tile, write);
-                if let Some(finisher) = self.finisher.as_mut().filter(|_| part.end == terms.end) {
-                    finisher.finish(&mut tile, channels);
+            for rows in pieces(0..rows, BAND_ROWS) {
+                let (mut band, row) =
+                    (c.part(rows.clone(), 0..columns), |row| (rows.start + row) * a.row_stride);
+                for tile in pieces(0..columns, tile_width) {
+                    let factors =
+                        Factors { a: a.data, b: b.from(0, tile.start).data, terms: &offsets };
+                    multiply(cpu, factors, row, &mut band.part(0..rows.len(), tile), write);
+                }
+                if part.end == terms.end {
+                    self.finisher
+                        .iter_mut()
+                        .for_each(|finisher| finisher.finish(&mut band, channels));
                 }
             }
         }

@@ -10,7 +10,7 @@ use crate::cpu::scalar::Real;
 use crate::cpu::shared::Block;
 use crate::cpu::simd::vector::*;
 use crate::cpu::simd::{Cpu, vectorized};
-use crate::cpu::tuning::{MAX_LANES, TILE_ROWS};
+use crate::cpu::tuning::{MAX_LANES, TILE_ROWS, TRANSPOSED_DEPTH};
 use crate::error::Result;
 use crate::storage::Slot;
 
@@ -111,6 +111,18 @@ fn by_tiles<T: Real>(
     c: &mut Block<T>,
     write: Write,
 ) {
+    if let &[Term { a, b, depth }] = terms
+        && a.column_stride != 1
+        && depth >= 2 * TRANSPOSED_DEPTH
+    {
+        let mut start = (bias, write);
+        for part in pieces(0..depth, TRANSPOSED_DEPTH) {
+            let (a, b) = (a.from(0, part.start), b.from(part.start, 0));
+            by_tiles(cpu, &[Term { a, b, depth: part.len() }], start.0, c, start.1);
+            start = (None, Write::Add);
+        }
+        return;
+    }
     let ([rows, columns], lanes) = (c.size(), cpu.vector_len::<T>());
     for strip in pieces(0..columns, cpu.max_vectors() * lanes) {
         let (mut bias, mut padded) = (bias.map(|bias| bias.from(0, strip.start)), None);

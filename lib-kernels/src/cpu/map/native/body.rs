@@ -108,7 +108,7 @@ impl Writer<'_> {
         }
         let to = vacated.unwrap_or_else(|| self.vacate());
         match self.graph.nodes[id] {
-            Node::Unitary(op, _) => self.assembler.unitary(op, to, a),
+            Node::Transform(op, _) => self.assembler.transform(op, to, a),
             Node::Arithmetic(op, _) => self.assembler.arithmetic(op, to, [a, b]),
             Node::MulAdd(_) => self.assembler.mul_add(to, [a, b, c]),
             Node::Select(predicate, _) => self.assembler.select(predicate, to, from),

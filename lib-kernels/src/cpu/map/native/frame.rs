@@ -67,15 +67,11 @@ pub fn assemble(nodes: Vec<Node>, inputs: usize, variant: Variant) -> Assembled 
 
     let row = assembler.bytes.len();
     assembler.integer(Integer::Xor, COLUMN, Operand::General(COLUMN));
-    let most: usize = std::env::var("UNROLL").map_or(4, |x| x.parse().unwrap());
-    let prefetch = std::env::var("NOPF").is_err();
-    let fits = |&vectors: &usize| {
-        vectors <= most && (vectors == 1 || vectors * graph.order.len() <= MAX_UNROLLED)
-    };
-    let whole = [8, 4, 2, 1].into_iter().filter(fits).enumerate().map(|(index, vectors)| Width {
+    let fits = |&vectors: &usize| vectors == 1 || vectors * graph.order.len() <= MAX_UNROLLED;
+    let whole = [4, 2, 1].into_iter().filter(fits).enumerate().map(|(index, vectors)| Width {
         vectors,
         is_partial: false,
-        prefetches: variant.is_streamed && index == 0 && prefetch,
+        prefetches: variant.is_streamed && index == 0,
     });
     let widths = whole.chain([Width { vectors: 1, is_partial: true, prefetches: false }]);
     let spills = widths.map(|width| columns(&mut assembler, &graph, width)).max().unwrap_or(0);
@@ -86,8 +82,7 @@ pub fn assemble(nodes: Vec<Node>, inputs: usize, variant: Variant) -> Assembled 
         assembler.integer(Integer::Load, ADDRESS, stride_of(operand));
         assembler.integer(Integer::AddTo, ADDRESS, start_of(operand));
     }
-    // No row begins at address zero.
-    let again = assembler.jump(Jump::NotZero);
+    let again = assembler.jump(Jump::Always);
     assembler.aim(again, row);
     assembler.aim(finished, assembler.bytes.len());
     assembler.leave();

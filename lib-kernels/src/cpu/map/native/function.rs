@@ -33,6 +33,7 @@ pub struct Function {
     memory: Mmap,
     entry: usize,
     variant: Variant,
+    inputs: usize,
     operands: usize,
     spill_bytes: usize,
     vector_bytes: usize,
@@ -54,7 +55,15 @@ impl Function {
         memory.copy_from_slice(&bytes);
         let memory = memory.make_exec().ok()?;
         FUNCTIONS.fetch_add(1, Relaxed);
-        Some(Self { memory, entry, variant, operands, spill_bytes, vector_bytes })
+        Some(Self {
+            memory,
+            entry,
+            variant,
+            inputs: code.inputs,
+            operands,
+            spill_bytes,
+            vector_bytes,
+        })
     }
 
     /// The outputs are row-major, and the size is not empty.
@@ -83,6 +92,8 @@ impl Function {
         let others = (1..).zip(others).map(|(index, input)| self.input(index, input, size));
         let mut operands: SmallVec<[_; 4]> = others.collect();
         operands.insert(0, rows_from(start, stride));
+        // A constant formula reads none of them.
+        operands.truncate(self.inputs);
         operands.push(rows_from(start, stride));
         // SAFETY: the block is held alone, and the others were checked against its size.
         unsafe { self.call(&mut operands, size, scratch) }
@@ -91,7 +102,8 @@ impl Function {
     #[inline(always)]
     fn input<T>(&self, index: usize, input: &Matrix<T>, [rows, columns]: [usize; 2]) -> Rows {
         let row_len = if self.variant.broadcasts >> index & 1 == 1 { 1 } else { columns };
-        assert!((rows - 1) * input.row_stride + row_len <= input.data.len());
+        let last_row = (rows - 1).saturating_mul(input.row_stride);
+        assert!(last_row.saturating_add(row_len) <= input.data.len());
         rows_from(input.data.as_ptr(), input.row_stride)
     }
 

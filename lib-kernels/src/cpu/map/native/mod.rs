@@ -1,5 +1,5 @@
 //! Compiles a formula that is run often to machine code, on x86-64 Linux. The bits are the
-//! interpreter's, which takes over wherever this gives up.
+//! interpreter's, but for those that tell one NaN from another. It takes over wherever this gives up.
 
 mod body;
 mod frame;
@@ -51,6 +51,12 @@ impl Code {
         self.natives.interpreted_work.store(HOT_FORMULA_WORK, Relaxed);
     }
 
+    /// Whether any machine code has been made.
+    pub fn is_compiled(&self) -> bool {
+        std::iter::successors(self.natives.first.get(), |compiled| compiled.next.get())
+            .any(|compiled| compiled.function.is_some())
+    }
+
     /// The function for inputs with these column strides, unless `len` elements are better
     /// interpreted.
     #[inline]
@@ -63,7 +69,7 @@ impl Code {
     ) -> Option<&Function> {
         let (instruction_set, Natives { interpreted_work, first }) =
             (cpu.instruction_set(), &*self.natives);
-        let is_possible = cfg!(target_os = "linux")
+        let is_possible = cfg!(all(target_os = "linux", target_pointer_width = "64"))
             && matches!(instruction_set, InstructionSet::Avx2 | InstructionSet::Avx512)
             && self.inputs <= u64::BITS as usize;
         if !is_possible {

@@ -8,7 +8,7 @@ use std::ops::{Add, Div, Mul, Neg, Sub};
 use indexmap::IndexSet;
 use rustc_hash::FxBuildHasher;
 
-use super::x86::{Arithmetic, Predicate, Unitary};
+use super::x86::{Arithmetic, Predicate, Transform};
 use crate::cpu::map::code::{Action, Code};
 use crate::cpu::math::{self, Math};
 use crate::cpu::scalar::Real;
@@ -23,7 +23,7 @@ pub enum Node {
     Input(usize),
     /// The bits of an element.
     Constant(u64),
-    Unitary(Unitary, NodeId),
+    Transform(Transform, NodeId),
     Arithmetic(Arithmetic, [NodeId; 2]),
     MulAdd([NodeId; 3]),
     /// Compares the first two, and gives the third if that holds or else the fourth.
@@ -35,7 +35,7 @@ impl Node {
     pub fn arguments(&self) -> &[NodeId] {
         match self {
             Self::Input(_) | Self::Constant(_) => &[],
-            Self::Unitary(_, x) | Self::Output(_, x) => std::slice::from_ref(x),
+            Self::Transform(_, x) | Self::Output(_, x) => std::slice::from_ref(x),
             Self::Arithmetic(_, pair) => pair,
             Self::MulAdd(triple) => triple,
             Self::Select(_, all) => all,
@@ -115,8 +115,8 @@ impl<'a, T: Real> Value<'a, T> {
         self.note(Node::Arithmetic(op, [self.id, other.id]))
     }
 
-    fn apply(self, op: Unitary) -> Self {
-        self.note(Node::Unitary(op, self.id))
+    fn apply(self, op: Transform) -> Self {
+        self.note(Node::Transform(op, self.id))
     }
 
     fn compare(self, op: Comparison, other: Self) -> Condition {
@@ -132,7 +132,8 @@ impl<'a, T: Real> Value<'a, T> {
     /// Whether a mask, which is held as 0 or 1, holds.
     fn is_set(self) -> Condition {
         let [one, zero] = [self.constant(1.0), self.constant(0.0)];
-        match self.notes.borrow()[self.id] {
+        let node = self.notes.borrow()[self.id];
+        match node {
             Node::Select(predicate, [a, b, rest @ ..]) if rest == [one.id, zero.id] => {
                 Condition(predicate, [a, b])
             }
@@ -209,19 +210,19 @@ impl<T: Real> Floats<Tracing> for Value<'_, T> {
     }
 
     fn sqrt(self) -> Self {
-        self.apply(Unitary::Sqrt)
+        self.apply(Transform::Sqrt)
     }
 
     fn floor(self) -> Self {
-        self.apply(Unitary::Floor)
+        self.apply(Transform::Floor)
     }
 
     fn ceil(self) -> Self {
-        self.apply(Unitary::Ceil)
+        self.apply(Transform::Ceil)
     }
 
     fn round_ties_even(self) -> Self {
-        self.apply(Unitary::Round)
+        self.apply(Transform::Round)
     }
 
     fn abs(self) -> Self {
@@ -257,10 +258,10 @@ impl<T: Real> Floats<Tracing> for Value<'_, T> {
     }
 
     fn bits_shl(self, places: u32) -> Self {
-        self.apply(Unitary::ShiftLeft(places as u8))
+        self.apply(Transform::ShiftLeft(places as u8))
     }
 
     fn bits_shr(self, places: u32) -> Self {
-        self.apply(Unitary::ShiftRight(places as u8))
+        self.apply(Transform::ShiftRight(places as u8))
     }
 }

@@ -29,7 +29,7 @@ pub enum Operand {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Unitary {
+pub enum Transform {
     Sqrt,
     Round,
     Floor,
@@ -44,9 +44,9 @@ pub enum Arithmetic {
     Sub,
     Mul,
     Div,
-    /// `if a < b { a } else { b }`
+    /// `vminps`: `if a < b { a } else { b }`
     IfLess,
-    /// `if a > b { a } else { b }`
+    /// `vmaxps`: `if a > b { a } else { b }`
     IfGreater,
     And,
     /// `!a & b`
@@ -76,11 +76,11 @@ pub enum Integer {
     LoadAddress = 0x8D,
 }
 
-/// Second opcode bytes of conditional jumps.
-#[derive(Clone, Copy)]
+/// Last opcode bytes of jumps.
+#[derive(Clone, Copy, PartialEq)]
 pub enum Jump {
+    Always = 0xE9,
     Zero = 0x84,
-    NotZero = 0x85,
     NotAbove = 0x86,
     Above = 0x87,
 }
@@ -138,7 +138,8 @@ impl Assembler {
         self.vector(self.sized(MAP_0F38, [0x18, 0x19]), to, 0, from);
     }
 
-    /// Prepares for partial loads and stores, which skip the 32-bit lanes that are zero in `mask`.
+    /// Prepares for partial loads and stores, which skip the 32-bit lanes that are zero in `mask`:
+    /// `vpmovd2m` for masked moves with AVX-512, and nothing for AVX2's `vmaskmovps`.
     pub fn set_tail(&mut self, mask: Operand) {
         if self.is_avx512 {
             self.load(0, mask);
@@ -164,15 +165,15 @@ impl Assembler {
         }
     }
 
-    pub fn unitary(&mut self, op: Unitary, to: Register, x: Register) {
+    pub fn transform(&mut self, op: Transform, to: Register, x: Register) {
         let (round, shift) = (self.sized(MAP_0F3A, [0x08, 0x09]), self.sized(MAP_0F, [0x72, 0x73]));
         let (opcode, first, second, immediate) = match op {
-            Unitary::Sqrt => (self.float(0x51), to, 0, None),
-            Unitary::Round => (round, to, 0, Some(8)),
-            Unitary::Floor => (round, to, 0, Some(9)),
-            Unitary::Ceil => (round, to, 0, Some(10)),
-            Unitary::ShiftLeft(places) => (shift, 6, to, Some(places)),
-            Unitary::ShiftRight(places) => (shift, 2, to, Some(places)),
+            Transform::Sqrt => (self.float(0x51), to, 0, None),
+            Transform::Round => (round, to, 0, Some(8)),
+            Transform::Floor => (round, to, 0, Some(9)),
+            Transform::Ceil => (round, to, 0, Some(10)),
+            Transform::ShiftLeft(places) => (shift, 6, to, Some(places)),
+            Transform::ShiftRight(places) => (shift, 2, to, Some(places)),
         };
         self.vector(opcode, first, second, Operand::Register(x));
         self.bytes.extend(immediate);
@@ -210,6 +211,7 @@ impl Assembler {
         self.vector(opcode, to, second, Operand::Register(third));
     }
 
+    /// `vcmpps`, and then `vblendmps` or `vblendvps`.
     pub fn select(&mut self, predicate: Predicate, to: Register, arguments: [Register; 4]) {
         let [a, b, if_true, if_false] = arguments;
         let mask = if self.is_avx512 { CONDITION } else { MASK };
@@ -242,7 +244,8 @@ impl Assembler {
 
     /// Gives the position after the jump, for `aim`.
     pub fn jump(&mut self, jump: Jump) -> usize {
-        self.bytes.extend([0x0F, jump as u8, 0, 0, 0, 0]);
+        self.bytes.extend((jump != Jump::Always).then_some(0x0F));
+        self.bytes.extend([jump as u8, 0, 0, 0, 0]);
         self.bytes.len()
     }
 
