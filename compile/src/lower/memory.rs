@@ -3,7 +3,7 @@
 use std::cmp::{Ordering, Reverse};
 
 use luxel_core::Result;
-use luxel_core::internal::tuning::{CROWDED_STRIDE_BYTES, GRAIN_ELEMENTS, MAX_LANES};
+use luxel_core::internal::tuning::{GRAIN_ELEMENTS, MAX_LANES, padded_row_len};
 use luxel_core::internal::{
     Access, Array, Cpu, Instruction, Kernel, Layout, Primitive, Region, Shape, Source, Span, Spec,
     Write,
@@ -117,10 +117,7 @@ impl Lowering<'_> {
         if x.layout.strides[last] == 1 && padded.shape[last].is_multiple_of(MAX_LANES) {
             return Ok(x);
         }
-        padded.shape[last] = padded.shape[last].next_multiple_of(MAX_LANES);
-        if (padded.shape[last] * padded.dtype.size()).is_multiple_of(CROWDED_STRIDE_BYTES) {
-            padded.shape[last] += MAX_LANES;
-        }
+        padded.shape[last] = padded_row_len(padded.shape[last], padded.dtype.size());
         let layout = Layout::row_major(padded.shape.clone()).sliced(&region);
         if let Source::Constant(index) = x.source {
             let pad = Primitive::Assemble { shape: padded.shape, regions: [region].into() };

@@ -36,11 +36,16 @@ pub const STRIP_COLUMNS: usize = 64;
 /// The most terms of a product that are summed in registers.
 pub const STRIP_DEPTH: usize = 512;
 
-/// The most of them if the left operand is transposed, and so each is in a cache line of its own.
+/// The same for a small product with a transposed left operand, whose terms each take a cache line.
 pub const TRANSPOSED_DEPTH: usize = 128;
 
-/// Rows that lie a multiple of this apart compete for a few of the L1 cache's sets.
-pub const CROWDED_STRIDE_BYTES: usize = 512;
+/// The length of a copy's rows: whole vectors, and one more where the rows would otherwise compete
+/// for a few of the L1 cache's sets.
+pub fn padded_row_len(len: usize, element_bytes: usize) -> usize {
+    const CROWDED_BYTES: usize = 512;
+    let whole = len.next_multiple_of(MAX_LANES);
+    if whole.is_multiple_of(CROWDED_BYTES / element_bytes) { whole + MAX_LANES } else { whole }
+}
 
 /// The columns of a product that matrixmultiply is given at once.
 pub const LIBRARY_COLUMNS: usize = 1024;

@@ -25,8 +25,8 @@ use super::scalar::Real;
 use super::shared::{Block, Shared};
 use super::simd::Cpu;
 use super::tuning::{
-    BAND_ROWS, GRAIN_ELEMENTS, GRAIN_PRODUCTS, LIBRARY_COLUMNS, MAX_CACHED_BYTES, MAX_PARTIAL_SUMS,
-    STRIP_COLUMNS, STRIP_DEPTH, TILE_ROWS,
+    BAND_ROWS, GRAIN_ELEMENTS, GRAIN_PRODUCTS, LIBRARY_COLUMNS, MAX_CACHED_BYTES, MAX_LANES,
+    MAX_PARTIAL_SUMS, STRIP_COLUMNS, STRIP_DEPTH, TILE_ROWS, padded_row_len,
 };
 use crate::buffer::Buffer;
 use crate::error::Result;
@@ -58,6 +58,26 @@ impl<'a, T: Real> Batch<'a, T> {
         Ok(Self { data: x.data, copy, starts, size, strides })
     }
 
+    /// Copies the only matrix if it is transposed, since each term is then in a cache line of its
+    /// own. A large one is left as it is.
+    fn with_consecutive_rows(self, cpu: Cpu) -> Result<Self> {
+        let [rows, columns] = self.size;
+        let width = padded_row_len(columns, size_of::<T>());
+        if self.strides[1] <= 1 || rows.saturating_mul(width) > MAX_CACHED_BYTES / size_of::<T>() {
+            return Ok(self);
+        }
+        let mut copy = Buffer::new(rows * width)?;
+        let grain = GRAIN_ELEMENTS / MAX_LANES / width;
+        for_each_chunk(&mut copy, MAX_LANES * width, grain, |units, out| {
+            for (unit, out) in units.zip(out.chunks_mut(MAX_LANES * width)) {
+                let matrix = self.matrix(0).from(unit * MAX_LANES, 0);
+                pack(cpu, matrix, [out.len() / width, columns], out, width);
+            }
+        });
+        let starts = Layout::row_major(self.starts.shape.clone());
+        Ok(Self { copy: Some(copy), starts, strides: [width, 1], ..self })
+    }
+
     fn matrix(&self, index: usize) -> Matrix<'_, T> {
         let data = &self.copy.as_deref().unwrap_or(self.data)[self.starts.position(index)..];
         Matrix { data, row_stride: self.strides[0], column_stride: self.strides[1] }
@@ -77,6 +97,8 @@ pub fn matmul<T: Real>(
     if len == 0 {
         return Buffer::new(0);
     }
+    let is_reread = batch == 1 && k > 0 && n >= 2 * STRIP_COLUMNS;
+    let a = if is_reread { a.with_consecutive_rows(cpu)? } else { a };
     // A small result of long sums, such as a weight's gradient, can be shared out only by terms.
     let tiles = batch * m.div_ceil(BAND_ROWS) * n.div_ceil(STRIP_COLUMNS);
     let parts = (MAX_PARTIAL_SUMS / tiles).min(k / (2 * STRIP_DEPTH)).max(1);
