@@ -73,8 +73,6 @@ fn measure(mut step: Step) -> Result<[f64; 3]> {
     let mut times = Vec::new();
     while times.len() < 10 || (times.len() < 500 && times.iter().sum::<f64>() < 1.5) {
         times.push(timed(&mut step)?);
-        if times.len() > 12 && std::env::var("MIN").is_ok() && times.iter().sum::<f64>() > 0.25 {
-            break;
     }
     times.sort_by(f64::total_cmp);
     let median = (times[(times.len() - 1) / 2] + times[times.len() / 2]) / 2.0;

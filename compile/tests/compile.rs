@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use luxel_ad::*;
 use luxel_compile::{Plan, compile};
+use luxel_core::internal::tuning::TRANSPOSED_DEPTH;
 use luxel_core::internal::{Primitive, apply};
 use luxel_core::{DType, ErrorKind, Mode, Result, Rng, State, Tensor, Tree, concat, keep};
 
@@ -130,6 +131,18 @@ fn a_weight_is_not_laid_out_again_for_one_sample() {
         let at = [doubles().normal([rows, 128]), doubles().normal([30, 128])];
         let plan = checked_plan(dense, &at);
         assert_eq!(count(&plan, "copy"), copies, "{plan}");
+    }
+}
+
+#[test]
+fn a_small_product_of_many_transposed_terms_keeps_its_bias() {
+    let product = |[a, b, bias]: &[Tensor; 3]| {
+        Ok(apply(Primitive::MatMul { transposed: [true, false] }, &[a, b])? + bias)
+    };
+    for depth in [2 * TRANSPOSED_DEPTH - 1, 2 * TRANSPOSED_DEPTH, 3 * TRANSPOSED_DEPTH + 1] {
+        let mut rng = doubles();
+        let at = [rng.normal([depth, 7]), rng.normal([depth, 19]), rng.normal([19])];
+        checked_plan(product, &at);
     }
 }
 

@@ -156,19 +156,37 @@ fn long_sums_split_into_parts() {
 }
 
 #[test]
-fn large_products_with_a_transposed_left_operand_go_to_matrixmultiply() {
-    let side = LIBRARY_MIN_SIDE;
-    let transposed = |draw: Draw| draw.laid_out(Layout::Transposed, Layout::RowMajor);
-    for draw in Draw::each(FLOATS).map(transposed) {
-        check_product(&[], [side, side + 1, side], [true, false], draw);
+fn a_transposed_left_operand_that_several_strips_read_is_copied() {
+    for n in around(2 * STRIP_COLUMNS) {
+        for [m, k] in [[1, 70], [5, 1], [MAX_LANES + 1, 128], [3 * MAX_LANES, 21]] {
+            for &layout in Layout::ALL {
+                for draw in Draw::each(FLOATS) {
+                    let draw = draw.laid_out(layout, Layout::RowMajor);
+                    check_product(&[], [m, n, k], [true, false], draw);
+                    check_product(&[1], [m, n, k], [false; 2], draw);
+                }
+            }
+        }
     }
-    let draw = transposed(Draw::new(DType::F32, Fill::Whole));
-    check_product(&[], [side - 1, side, side], [false; 2], draw);
-    check_dense([side, LIBRARY_COLUMNS + 1, side], true, 1, Draw { fill: Fill::Fractions, ..draw });
+    let draw = Draw::new(DType::F32, Fill::Whole).laid_out(Layout::Transposed, Layout::RowMajor);
+    check_product(&[], [2 * GRAIN_ELEMENTS / 100, 2 * STRIP_COLUMNS, 201], [false; 2], draw);
 }
 
 #[test]
-fn a_left_operand_too_large_to_stream_goes_to_matrixmultiply() {
+fn large_products_with_a_transposed_left_operand_go_to_matrixmultiply() {
+    let side = LIBRARY_MIN_SIDE;
+    let transposed = |draw: Draw| draw.laid_out(Layout::Transposed, Layout::RowMajor);
+    // Neither a batch nor a matrix beyond the cache is copied.
+    let draw = transposed(Draw::new(DType::F32, Fill::Whole));
+    check_product(&[2], [side, side + 1, side], [false; 2], draw);
+    let depth = MAX_CACHED_BYTES / size_of::<f64>() / side;
+    let draw = transposed(Draw::new(DType::F64, Fill::Fractions));
+    check_product(&[], [side, side, depth], [false; 2], draw);
+    check_dense([side, LIBRARY_COLUMNS + 1, depth], true, 1, draw);
+}
+
+#[test]
+fn a_left_operand_too_large_to_stream_is_cut_into_panels() {
     let (side, streamed_doubles) = (LIBRARY_MIN_SIDE, MAX_CACHED_BYTES / size_of::<f64>());
     let sizes = [streamed_doubles / side + 1, side, side];
     check_product(&[], sizes, [false; 2], Draw::new(DType::F64, Fill::Whole));
