@@ -38,6 +38,7 @@ fn a_warm_step_allocates_only_its_results_and_nothing_grows() -> Result<()> {
         let stats = ALLOCATOR.stats();
         Result::<_>::Ok(stats.bytes_allocated - stats.bytes_deallocated)
     };
-    assert_eq!(live_after(100)?, live_after(20_000)?);
+    // An eager formula allocates its machine code once, within its first few hundred calls.
+    assert_eq!(live_after(1000)?, live_after(20_000)?);
     Ok(())
 }

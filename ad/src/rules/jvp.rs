@@ -4,7 +4,7 @@
 //! that `transpose` knows to be linear.
 
 use std::f64::consts::FRAC_2_SQRT_PI;
-use std::sync::LazyLock;
+use std::sync::OnceLock;
 
 use luxel_core::internal::{
     Binary, Op, Operation, Pointwise, Primitive, Reduction, Results, Unary, apply,
@@ -93,14 +93,25 @@ fn of_primitive(
     })
 }
 
-/// A function of an operation's result, which eager code then computes in one pass.
-fn fused(slope: fn(&Tensor) -> Tensor) -> Op {
-    Op::Pointwise(Pointwise::trace(|y| Ok(slope(y))).expect("it is elementwise"))
+/// A slope that is a function of its operation's result.
+struct Slope(fn(&Tensor) -> Tensor, OnceLock<Op>);
+
+impl Slope {
+    /// Plain values take one fused pass. Traced ones take the separate operations, which higher
+    /// derivatives then share.
+    fn at(&self, y: &Tensor) -> Result<Tensor> {
+        let Self(slope, fused) = self;
+        if y.is_traced() {
+            return Ok(slope(y));
+        }
+        let trace = || Pointwise::trace(|y| Ok(slope(y))).expect("it is elementwise");
+        apply(fused.get_or_init(|| Op::Pointwise(trace())).clone(), &[y])
+    }
 }
 
 fn of_unary(op: Unary, x: &Tensor, y: &Tensor, dx: &Tensor) -> Result<Tangent> {
-    static TANH_SLOPE: LazyLock<Op> = LazyLock::new(|| fused(|y| 1.0 - y.square()));
-    static SIGMOID_SLOPE: LazyLock<Op> = LazyLock::new(|| fused(|y| y * (1.0 - y)));
+    static TANH_SLOPE: Slope = Slope(|y| 1.0 - y.square(), OnceLock::new());
+    static SIGMOID_SLOPE: Slope = Slope(|y| y * (1.0 - y), OnceLock::new());
     Ok(Some(match op {
         Unary::Sign | Unary::Floor | Unary::Ceil | Unary::Round => return Ok(None),
         Unary::Neg => -dx,
@@ -112,8 +123,8 @@ fn of_unary(op: Unary, x: &Tensor, y: &Tensor, dx: &Tensor) -> Result<Tangent> {
         Unary::Expm1 => dx * x.exp(),
         Unary::Log => dx / x,
         Unary::Log1p => dx / (1.0 + x),
-        Unary::Tanh => dx * apply(TANH_SLOPE.clone(), &[y])?,
-        Unary::Sigmoid => dx * apply(SIGMOID_SLOPE.clone(), &[y])?,
+        Unary::Tanh => dx * TANH_SLOPE.at(y)?,
+        Unary::Sigmoid => dx * SIGMOID_SLOPE.at(y)?,
         Unary::Erf => dx * (FRAC_2_SQRT_PI * (-x.square()).exp()),
         Unary::Sin => dx * x.cos(),
         Unary::Cos => dx * -x.sin(),
