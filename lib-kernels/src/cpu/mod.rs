@@ -18,6 +18,7 @@ mod map;
 mod math;
 mod parallel;
 mod pool;
+mod prefetch;
 mod program;
 mod random;
 mod ranges;

@@ -9,10 +9,11 @@ use super::code::{Action, Code};
 use super::places::{MAX_VECTORS, Places};
 use crate::cpu::gemm::pack::Matrix;
 use crate::cpu::lanes::{self, Lanes};
+use crate::cpu::prefetch::prefetch;
 use crate::cpu::scalar::Real;
 use crate::cpu::simd::vector::*;
 use crate::cpu::simd::{Cpu, vectorized};
-use crate::cpu::tuning::{CACHE_LINE, MAX_LANES, PREFETCH_BYTES};
+use crate::cpu::tuning::{MAX_LANES, PREFETCH_BYTES};
 use crate::ops::Comparison;
 
 /// The most elements in the accumulator.
@@ -189,14 +190,7 @@ impl<T: Real> Pass<'_, '_, '_, T> {
 /// Asks for the `len` elements that lie some way past `start`.
 #[inline(always)]
 fn prefetch_ahead<T>(start: *const T, len: usize) {
-    for line in 0..len * size_of::<T>() / CACHE_LINE {
-        let _address = start.wrapping_byte_add(PREFETCH_BYTES + line * CACHE_LINE);
-        #[cfg(target_arch = "x86_64")]
-        // SAFETY: a prefetch is a hint, valid for any address, and every x86-64 processor has it.
-        unsafe {
-            std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_address.cast())
-        };
-    }
+    prefetch(start.wrapping_byte_add(PREFETCH_BYTES), len);
 }
 
 /// Reads `N` vectors, or less than one and pads it with zeros.

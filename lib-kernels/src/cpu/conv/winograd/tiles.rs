@@ -5,10 +5,14 @@ use std::ops::Range;
 use super::transforms::POINTS;
 use crate::buffer::Buffer;
 use crate::cpu::conv::Side;
+use crate::cpu::prefetch::prefetch;
 use crate::cpu::scalar::Real;
 use crate::cpu::simd::first_lanes;
 use crate::cpu::simd::vector::*;
 use crate::cpu::tuning::{MAX_LANES, STRIP_COLUMNS};
+
+/// The most of an image's row that the squares of one run cover.
+const MAX_LINE: usize = 2 * MAX_LANES + 2;
 
 /// Each element of a square, with another tile in each lane.
 pub type Square<S, T, const N: usize> = [[Vector<S, T>; N]; N];
@@ -57,43 +61,56 @@ impl<T: Real> Squares<'_, T> {
             places.push(((run.image * self.side.channels * plane) as isize + left, top, masks));
         }
         let end = runs.last().map_or(0, |run| run.column + run.len);
+        let lanes = Vector::<S, T>::LEN;
+        let (line_len, mut spares) = (2 * lanes + N - 2, [[T::ZERO; MAX_LINE]; N]);
+        let outside = [T::ZERO; MAX_LINE];
         for (row, channel) in channels.enumerate() {
             for (run, (start, top, masks)) in runs.iter().zip(&places) {
-                let mut square = [[zero; N]; N];
-                for (i, line) in square.iter_mut().enumerate() {
-                    let y = top + i as isize;
+                // The lines are found first, since a call among the vectors would spill them.
+                let mut lines = [&outside[..line_len]; N];
+                for ((line, spare), y) in lines.iter_mut().zip(&mut spares).zip(*top..) {
                     if (0..height).contains(&y) {
-                        for j in (0..N).step_by(2) {
-                            let first = start + (channel * plane + j) as isize + y * width;
-                            let (even, odd) = pairs(simd, self.values, first);
-                            (line[j], line[j + 1]) =
-                                (masks[j].select(even, zero), masks[j + 1].select(odd, zero));
-                        }
+                        let first = start + (channel * plane) as isize + y * width;
+                        *line = padded_line(self.values, first, &mut spare[..line_len]);
+                        // The processor does not foresee the jump to the next channel.
+                        prefetch(line.as_ptr().wrapping_add(plane), 2 * lanes);
+                    }
+                }
+                let mut square = [[zero; N]; N];
+                for (vectors, line) in square.iter_mut().zip(lines) {
+                    for j in (0..N).step_by(2) {
+                        let low = Vector::<S, T>::from_slice(simd, &line[j..][..lanes]);
+                        let high = Vector::<S, T>::from_slice(simd, &line[j + lanes..][..lanes]);
+                        let (even, odd) = low.deinterleave(high);
+                        (vectors[j], vectors[j + 1]) =
+                            (masks[j].select(even, zero), masks[j + 1].select(odd, zero));
                     }
                 }
                 out.store::<S, N>(row, run.column, function(square));
             }
-            if !end.is_multiple_of(Vector::<S, T>::LEN) {
+            if !end.is_multiple_of(lanes) {
                 out.store::<S, N>(row, end, [[zero; N]; N]);
             }
         }
     }
 }
 
-/// Every other element from `first` on, and those between them. The slice need not reach so far.
+/// As many elements from `first` on as `spare` has. If some lie outside, it gets them, as zeros.
 #[inline(always)]
-fn pairs<S: Simd, T: Real>(simd: S, values: &[T], first: isize) -> (Vector<S, T>, Vector<S, T>) {
+fn padded_line<'a, T: Real>(values: &'a [T], first: isize, spare: &'a mut [T]) -> &'a [T] {
     #[cold]
-    fn padded<T: Real>(values: &[T], first: isize) -> [T; 2 * MAX_LANES] {
-        std::array::from_fn(|i| *values.get(i.wrapping_add_signed(first)).unwrap_or(&T::ZERO))
+    fn fill<T: Real>(values: &[T], first: isize, spare: &mut [T]) {
+        for (i, value) in spare.iter_mut().enumerate() {
+            *value = *values.get(i.wrapping_add_signed(first)).unwrap_or(&T::ZERO);
+        }
     }
-    let (lanes, at_edge) = (Vector::<S, T>::LEN, &mut None);
-    let line = match values.get(first as usize..).and_then(|rest| rest.get(..2 * lanes)) {
+    match values.get(first as usize..).and_then(|rest| rest.get(..spare.len())) {
         Some(line) => line,
-        None => &at_edge.insert(padded(values, first))[..2 * lanes],
-    };
-    Vector::<S, T>::from_slice(simd, &line[..lanes])
-        .deinterleave(Vector::<S, T>::from_slice(simd, &line[lanes..]))
+        None => {
+            fill(values, first, spare);
+            spare
+        }
+    }
 }
 
 /// For each element of a square, a matrix with rows of `STRIP_COLUMNS`.
