@@ -94,13 +94,20 @@ fn of_primitive(
 }
 
 /// A slope that is a function of its operation's result.
-struct Slope(fn(&Tensor) -> Tensor, OnceLock<Op>);
+struct Slope {
+    slope: fn(&Tensor) -> Tensor,
+    fused: OnceLock<Op>,
+}
 
 impl Slope {
+    const fn new(slope: fn(&Tensor) -> Tensor) -> Self {
+        Self { slope, fused: OnceLock::new() }
+    }
+
     /// Plain values take one fused pass. Traced ones take the separate operations, which higher
     /// derivatives then share.
     fn at(&self, y: &Tensor) -> Result<Tensor> {
-        let Self(slope, fused) = self;
+        let Self { slope, fused } = self;
         if y.is_traced() {
             return Ok(slope(y));
         }
@@ -110,8 +117,8 @@ impl Slope {
 }
 
 fn of_unary(op: Unary, x: &Tensor, y: &Tensor, dx: &Tensor) -> Result<Tangent> {
-    static TANH_SLOPE: Slope = Slope(|y| 1.0 - y.square(), OnceLock::new());
-    static SIGMOID_SLOPE: Slope = Slope(|y| y * (1.0 - y), OnceLock::new());
+    static TANH_SLOPE: Slope = Slope::new(|y| 1.0 - y.square());
+    static SIGMOID_SLOPE: Slope = Slope::new(|y| y * (1.0 - y));
     Ok(Some(match op {
         Unary::Sign | Unary::Floor | Unary::Ceil | Unary::Round => return Ok(None),
         Unary::Neg => -dx,

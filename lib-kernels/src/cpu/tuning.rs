@@ -39,8 +39,8 @@ pub const STRIP_DEPTH: usize = 512;
 /// The same for a small product with a transposed left operand, whose terms each take a cache line.
 pub const TRANSPOSED_DEPTH: usize = 128;
 
-/// The length of a copy's rows: whole vectors, and one more where the rows would otherwise compete
-/// for a few of the L1 cache's sets.
+/// The length of a copy's rows: a multiple of `MAX_LANES`, and that much more where the rows would
+/// otherwise compete for a few of the L1 cache's sets.
 pub fn padded_row_len(len: usize, element_bytes: usize) -> usize {
     const CROWDED_BYTES: usize = 512;
     let whole = len.next_multiple_of(MAX_LANES);

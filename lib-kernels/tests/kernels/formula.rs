@@ -198,7 +198,8 @@ fn a_compiled_epilogue_has_the_interpreter_s_bits() {
                     let run = || Array::apply_fused(cpu, kernel, inputs).unwrap();
                     let interpreted = run();
                     assert!(!formula.is_compiled());
-                    let compiled = (0..CALLS_TO_HEAT).map(|_| run()).last().unwrap();
+                    (1..CALLS_TO_HEAT).for_each(|_| drop(run()));
+                    let compiled = run();
                     let has_work = inputs.len() == 3 || formula != Formula::identity();
                     assert_eq!(formula.is_compiled(), has_work && has_compiler(cpu));
                     assert_same_bits(&compiled, &interpreted, &(&formula, len, inputs.len()));

@@ -179,7 +179,7 @@ fn large_products_with_a_transposed_left_operand_go_to_matrixmultiply() {
     // Neither a batch nor a matrix beyond the cache is copied.
     let draw = transposed(Draw::new(DType::F32, Fill::Whole));
     check_product(&[2], [side, side + 1, side], [false; 2], draw);
-    let depth = MAX_CACHED_BYTES / size_of::<f64>() / side;
+    let depth = MAX_CACHED_BYTES / size_of::<f64>() / side + 1;
     let draw = transposed(Draw::new(DType::F64, Fill::Fractions));
     check_product(&[], [side, side, depth], [false; 2], draw);
     check_dense([side, LIBRARY_COLUMNS + 1, depth], true, 1, draw);

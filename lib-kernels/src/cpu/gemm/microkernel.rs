@@ -50,7 +50,7 @@ pub fn multiply<T: Real>(
     c: &mut Block<T>,
     write: Write,
 ) {
-    let (lanes, max_vectors) = (cpu.vector_len::<T>(), cpu.max_vectors());
+    let (lanes, tile_width) = (cpu.vector_len::<T>(), cpu.tile_width::<T>());
     let [rows, columns] = c.size();
     let mut first = 0;
     while first < rows {
@@ -60,7 +60,7 @@ pub fn multiply<T: Real>(
             left => left.min(2),
         };
         let starts = std::array::from_fn(|i| row(first + i.min(height - 1)));
-        for columns in pieces(0..columns, max_vectors * lanes) {
+        for columns in pieces(0..columns, tile_width) {
             let factors = Factors { b: &factors.b[columns.start..], ..factors };
             let kernel = tile_kernel(height, columns.len().div_ceil(lanes));
             kernel(cpu, &factors, &starts, &mut c.part(first..first + height, columns), write);

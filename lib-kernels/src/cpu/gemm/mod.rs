@@ -1,7 +1,7 @@
 //! Matrix products.
 //!
 //! The right operand is cut into strips, each packed once and kept in the L2 cache while the rows
-//! of the left operand stream past it, unpacked.
+//! of the left operand stream past it. That is not packed, and is copied only if it is transposed.
 
 #![allow(unsafe_code)]
 
@@ -23,7 +23,7 @@ use super::parallel::{for_each_chunk, for_each_short_range, max_threads};
 use super::ranges::{piece, pieces, unravel};
 use super::scalar::Real;
 use super::shared::{Block, Shared};
-use super::simd::Cpu;
+use super::simd::{Cpu, InstructionSet};
 use super::tuning::{
     BAND_ROWS, GRAIN_ELEMENTS, GRAIN_PRODUCTS, LIBRARY_COLUMNS, MAX_CACHED_BYTES, MAX_LANES,
     MAX_PARTIAL_SUMS, STRIP_COLUMNS, STRIP_DEPTH, TILE_ROWS, padded_row_len,
@@ -58,12 +58,13 @@ impl<'a, T: Real> Batch<'a, T> {
         Ok(Self { data: x.data, copy, starts, size, strides })
     }
 
-    /// Copies the only matrix if it is transposed, since each term is then in a cache line of its
-    /// own. A large one is left as it is.
+    /// Copies a transposed matrix, since each of its terms is in a cache line of its own. A batch is
+    /// left as it is, and so is a matrix that is large or whose copy would be mostly padding.
     fn with_consecutive_rows(self, cpu: Cpu) -> Result<Self> {
         let [rows, columns] = self.size;
         let width = padded_row_len(columns, size_of::<T>());
-        if self.strides[1] <= 1 || rows.saturating_mul(width) > MAX_CACHED_BYTES / size_of::<T>() {
+        let is_large = rows.saturating_mul(columns) > MAX_CACHED_BYTES / size_of::<T>();
+        if self.strides[1] <= 1 || self.starts.len() > 1 || columns < MAX_LANES || is_large {
             return Ok(self);
         }
         let mut copy = Buffer::new(rows * width)?;
@@ -97,7 +98,7 @@ pub fn matmul<T: Real>(
     if len == 0 {
         return Buffer::new(0);
     }
-    let is_reread = batch == 1 && k > 0 && n >= 2 * STRIP_COLUMNS;
+    let is_reread = n >= 2 * STRIP_COLUMNS && cpu.instruction_set() != InstructionSet::Portable;
     let a = if is_reread { a.with_consecutive_rows(cpu)? } else { a };
     // A small result of long sums, such as a weight's gradient, can be shared out only by terms.
     let tiles = batch * m.div_ceil(BAND_ROWS) * n.div_ceil(STRIP_COLUMNS);
@@ -218,35 +219,42 @@ impl<T: Real> Worker<'_, T> {
         // Packing pays when it makes the strip compact and many rows then read it.
         let is_compact = b.row_stride <= STRIP_COLUMNS || rows <= 2 * TILE_ROWS;
         let in_place = b.column_stride == 1 && width == columns && is_compact;
-        // Packed, the columns of each register tile are one run of memory.
-        let tile_width = width.min(cpu.max_vectors() * cpu.vector_len::<T>());
+        let tile_width = width.min(cpu.tile_width::<T>());
+        // Packed, each register tile is one run of memory, which begins at `depth` times its column.
+        let [term_stride, tile_stride] =
+            if in_place { [b.row_stride, 1] } else { [tile_width, depth] };
         for part in pieces(terms.clone(), depth) {
-            let (a, mut b) = (a.from(0, part.start), b.from(part.start, 0));
-            if !in_place {
+            let (a, b) = (a.from(0, part.start), b.from(part.start, 0));
+            let tiles = if in_place {
+                b.data
+            } else {
                 let len = depth * width.next_multiple_of(tile_width);
                 let packed = self.packed.take().filter(|packed| packed.len() >= len);
                 let packed = self.packed.insert(packed.unwrap_or_else(|| Buffer::scratch(len)));
                 for tile in pieces(0..columns, tile_width) {
-                    let out = &mut packed[tile.start * depth..];
+                    let out = &mut packed[tile.start * tile_stride..];
                     pack(cpu, b.from(0, tile.start), [part.len(), tile.len()], out, tile_width);
                 }
-                b = Matrix { data: packed, row_stride: tile_width, column_stride: depth };
-            }
+                &packed[..]
+            };
             let offsets: Terms =
-                (0..part.len()).map(|k| [k * a.column_stride, k * b.row_stride]).collect();
+                (0..part.len()).map(|k| [k * a.column_stride, k * term_stride]).collect();
             let write = if part.start == terms.start { Write::Replace } else { Write::Add };
-            for rows in pieces(0..rows, BAND_ROWS) {
-                let (mut band, row) =
-                    (c.part(rows.clone(), 0..columns), |row| (rows.start + row) * a.row_stride);
+            for band_rows in pieces(0..rows, BAND_ROWS) {
+                let mut band = c.part(band_rows.clone(), 0..columns);
+                let row = |row| (band_rows.start + row) * a.row_stride;
                 for tile in pieces(0..columns, tile_width) {
-                    let factors =
-                        Factors { a: a.data, b: b.from(0, tile.start).data, terms: &offsets };
-                    multiply(cpu, factors, row, &mut band.part(0..rows.len(), tile), write);
+                    let factors = Factors {
+                        a: a.data,
+                        b: &tiles[tile.start * tile_stride..],
+                        terms: &offsets,
+                    };
+                    multiply(cpu, factors, row, &mut band.part(0..band_rows.len(), tile), write);
                 }
-                if part.end == terms.end {
-                    self.finisher
-                        .iter_mut()
-                        .for_each(|finisher| finisher.finish(&mut band, channels));
+                if part.end == terms.end
+                    && let Some(finisher) = &mut self.finisher
+                {
+                    finisher.finish(&mut band, channels);
                 }
             }
         }

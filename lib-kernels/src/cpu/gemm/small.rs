@@ -115,16 +115,16 @@ fn by_tiles<T: Real>(
         && a.column_stride != 1
         && depth >= 2 * TRANSPOSED_DEPTH
     {
-        let mut start = (bias, write);
+        let (mut bias, mut write) = (bias, write);
         for part in pieces(0..depth, TRANSPOSED_DEPTH) {
             let (a, b) = (a.from(0, part.start), b.from(part.start, 0));
-            by_tiles(cpu, &[Term { a, b, depth: part.len() }], start.0, c, start.1);
-            start = (None, Write::Add);
+            by_tiles(cpu, &[Term { a, b, depth: part.len() }], bias, c, write);
+            (bias, write) = (None, Write::Add);
         }
         return;
     }
     let ([rows, columns], lanes) = (c.size(), cpu.vector_len::<T>());
-    for strip in pieces(0..columns, cpu.max_vectors() * lanes) {
+    for strip in pieces(0..columns, cpu.tile_width::<T>()) {
         let (mut bias, mut padded) = (bias.map(|bias| bias.from(0, strip.start)), None);
         if let Some(bias) = bias.as_mut().filter(|bias| {
             bias.column_stride == 1 && bias.data.len() < packed_width::<T>(cpu, strip.len())

@@ -112,6 +112,12 @@ impl Cpu {
             InstructionSet::Avx2 | InstructionSet::Portable => 2,
         }
     }
+
+    /// The elements across a register tile.
+    #[inline]
+    pub(super) fn tile_width<T: Real>(self) -> usize {
+        self.max_vectors() * self.vector_len::<T>()
+    }
 }
 
 impl Default for Cpu {

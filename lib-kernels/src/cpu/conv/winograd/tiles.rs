@@ -95,7 +95,8 @@ impl<T: Real> Squares<'_, T> {
     }
 }
 
-/// As many elements from `first` on as `spare` has. If some lie outside, it gets them, as zeros.
+/// `spare.len()` elements from `first` on, with zeros beyond the ends of `values`. They may run into
+/// other rows, which the masks hide.
 #[inline(always)]
 fn padded_line<'a, T: Real>(values: &'a [T], first: isize, spare: &'a mut [T]) -> &'a [T] {
     #[cold]

@@ -1,5 +1,6 @@
 //! Compiles a formula that is run often to machine code, on x86-64 Linux. The bits are the
-//! interpreter's, but for those that tell one NaN from another. It takes over wherever this gives up.
+//! interpreter's, but for those that tell one NaN from another. Where this gives up, the
+//! interpreter runs.
 
 mod body;
 mod frame;
