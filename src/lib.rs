@@ -27,6 +27,7 @@
 //! | solve a partial differential equation | `pde`, with that feature |
 //! | add an operation, or read a graph | [`extend`] |
 //! | save and predict | [`io`], [`Predictor`] |
+//! | take a model to C, Fortran or ONNX, or import one | `export`, with that feature |
 //!
 //! The manual is in the package's `docs` folder, and its README lists the pages.
 
@@ -46,6 +47,8 @@ pub use luxel_core::{
     set_cache_budget, set_cuda_matmul, set_max_threads, stack, template,
 };
 pub use luxel_device_utils::*;
+#[cfg(feature = "export")]
+pub use luxel_export as export;
 pub use luxel_io as io;
 pub use luxel_layers::*;
 pub use luxel_macros::{FacadeLayer as Layer, FacadeTree as Tree};

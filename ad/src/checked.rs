@@ -9,7 +9,7 @@ use luxel_core::{DType, Error, Result, Tensor, Tree, ensure};
 use crate::custom_op::{CustomOp, apply};
 use crate::rules::batch::repeated;
 
-const NAME: &str = "a check";
+const NAME: &str = Call::CHECK;
 
 /// The same tree, or an error unless `holds`, which is one `bool`.
 ///

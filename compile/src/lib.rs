@@ -29,6 +29,7 @@ mod lower;
 mod options;
 mod passes;
 mod plan;
+mod portable;
 mod products;
 mod repeats;
 mod retracing;
@@ -45,5 +46,8 @@ pub use plan::Plan;
 /// What Luxel's other crates build on. It may change in any release.
 #[doc(hidden)]
 pub mod internal {
+    pub use crate::dataflow::{Dataflow, Id, Node, Opcode, Tables};
     pub use crate::import::suits_lanes;
+    pub use crate::portable::Portable;
+    pub use crate::scans::ScanGraph;
 }

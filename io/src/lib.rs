@@ -22,6 +22,7 @@ pub mod tensorboard;
 #[doc(hidden)]
 pub mod internal {
     pub use crate::columns::write_columns;
+    pub use crate::file::{naming, replace};
     pub use crate::safetensors::checkpoint::shapes as checkpoint_shapes;
 }
 

@@ -23,6 +23,11 @@ pub fn lower(graph: &Dataflow, tables: &mut Tables, device: Device) -> Result<Pr
     Lowering { device, ..Lowering::new(graph, tables, None) }.finish()
 }
 
+/// The program for an exporter, which has none of the CPU's small kernels.
+pub fn lower_portably(graph: &Dataflow, tables: &mut Tables) -> Result<Program> {
+    Lowering { is_portable: true, ..Lowering::new(graph, tables, None) }.finish()
+}
+
 /// What the program of a body knows of its loop.
 #[derive(Clone, Copy)]
 struct Enclosure<'a> {
@@ -40,6 +45,7 @@ struct Lowering<'a> {
     device: Device,
     enclosure: Option<Enclosure<'a>>,
     is_in_tile: bool,
+    is_portable: bool,
     /// Until it is finished, each value has a slot of its own.
     program: Program,
     values: Vec<Option<Access>>,
@@ -57,6 +63,7 @@ impl<'a> Lowering<'a> {
             device: Device::Cpu,
             enclosure,
             is_in_tile: false,
+            is_portable: false,
             program: Program::default(),
             values: vec![None; graph.nodes.len()],
             results,
@@ -66,6 +73,7 @@ impl<'a> Lowering<'a> {
 
     fn place(&self) -> Place {
         match (self.device, self.is_in_tile) {
+            _ if self.is_portable => Place::Gpu,
             (Device::Cpu, false) => Place::Cpu,
             (Device::Cpu, true) => Place::Tile,
             _ => Place::Gpu,

@@ -73,6 +73,7 @@ impl Lowering<'_> {
         let lowering = Lowering {
             device: self.device,
             is_in_tile: self.is_in_tile,
+            is_portable: self.is_portable,
             ..Lowering::new(&body, self.tables, Some(enclosure))
         };
         let kinds: Vec<_> = scan.yields.iter().filter(|&&kind| kind != Yield::Summed).collect();

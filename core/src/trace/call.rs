@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use luxel_lib_kernels::internal::{Spec, Switches};
 
+use super::exporting::note_origin;
 use super::node::{Node, Op, Role};
 use super::scan::Scan;
 use super::scope::{ScopeSet, is_staged};
@@ -98,6 +99,9 @@ pub struct Call {
 
 #[doc(hidden)]
 impl Call {
+    /// The name of a call that fails unless all of its first input is true, and gives that input.
+    pub const CHECK: &str = "a check";
+
     pub fn new(name: &'static str, body: Flat, rule: Rule, outputs: Vec<Spec>) -> Self {
         Self {
             name,
@@ -173,6 +177,7 @@ impl Call {
         let Some(scopes) = ScopeSet::following(inputs, true) else {
             return values.into_iter().map(|value| Tensor::new(value, None)).collect();
         };
+        note_origin(self);
         let node = Node::new(Op::Call(self.clone()), inputs, scopes, Role::AllResults(values));
         let unused = Spec { shape: Default::default(), dtype: DType::Bool, device: Device::Cpu };
         results_of(&Tensor::new(Value::Unknown(unused), Some(node)))

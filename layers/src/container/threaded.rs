@@ -2,7 +2,7 @@
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use luxel_core::internal::TensorInternals;
+use luxel_core::internal::{TensorInternals, inside_layer};
 use luxel_core::{Layer, Params, Result, State, Tensor, Tree, TreePath};
 
 use crate::names::refuse_extra;
@@ -43,8 +43,10 @@ impl Threaded {
         x: &X,
     ) -> Result<Y> {
         let st = self.state().child(name);
-        let (y, st) = apply_watched(layer, x, &self.ps.child(name), &st)
-            .map_err(|error| error.within(name))?;
+        let label = || layer.describe().label().to_owned();
+        let (y, st) =
+            inside_layer(name, label, || apply_watched(layer, x, &self.ps.child(name), &st))
+                .map_err(|error| error.within(name))?;
         self.state().insert(name, st);
         Ok(y)
     }

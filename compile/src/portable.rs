@@ -1,0 +1,40 @@
+//! A function as exporters take it, with none of the passes that depend on a processor.
+
+use luxel_core::Result;
+use luxel_core::internal::{Graph, Program, Recording, Switches};
+
+use crate::dataflow::{Dataflow, Tables};
+use crate::import::import;
+use crate::lower::lower_portably;
+use crate::scans::{ScanGraph, in_bodies, map_scans, prune, simplify_scans};
+
+/// A graph in which each loop runs in one direction. It has no `Biased`, `Pack`, `Term`, `ScatterInto`
+/// or `Loop`.
+#[doc(hidden)]
+pub struct Portable {
+    pub graph: Dataflow,
+    pub tables: Tables,
+}
+
+impl Portable {
+    pub fn new(recording: &Recording) -> Result<Self> {
+        let (trace, outputs) = Graph::new(recording, false)?;
+        let mut switches = Switches::ALL_ON;
+        let (graph, tables) = import(&trace, recording.inputs().len(), &outputs, &mut switches)?;
+        Ok(Self { graph: simplify_scans(members_in_turn(prune(graph))), tables })
+    }
+
+    /// The program, which may add constants to the tables. It has no `Products`, `Fold` or `Loop`.
+    pub fn lower(&mut self) -> Result<Program> {
+        lower_portably(&self.graph, &mut self.tables)
+    }
+}
+
+/// Makes each scan over the members of a `vmap` an ordinary one.
+fn members_in_turn(graph: Dataflow) -> Dataflow {
+    map_scans(in_bodies(graph, &mut |body, _| members_in_turn(body)), |outer, scan, arguments| {
+        let (feeds, yields, body) = (scan.feeds.clone(), scan.yields.clone(), scan.body.clone());
+        let trips = scan.trips;
+        outer.scan(ScanGraph { trips, is_over_members: false, feeds, yields, body }, arguments)
+    })
+}

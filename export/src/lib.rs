@@ -1,0 +1,9 @@
+//! Takes functions and models out of Rust, as C or as ONNX, and brings ONNX models in.
+
+#![forbid(unsafe_code)]
+
+mod c;
+mod function;
+mod onnx;
+
+pub use function::Function;

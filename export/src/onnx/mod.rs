@@ -1,0 +1,3 @@
+//! ONNX files, both ways.
+
+mod proto;
