@@ -6,6 +6,7 @@ use luxel_core::internal::{Graph, Program, Recording, Switches};
 use crate::dataflow::{Dataflow, Tables};
 use crate::import::import;
 use crate::lower::lower_portably;
+use crate::repeats::mark_checkpoint_repeats;
 use crate::scans::{ScanGraph, in_bodies, map_scans, prune, simplify_scans};
 
 /// A graph in which each loop runs in one direction. It has no `Biased`, `Pack`, `Term`, `ScatterInto`
@@ -26,7 +27,8 @@ impl Portable {
 
     /// The program, which may add constants to the tables. It has no `Products`, `Fold` or `Loop`.
     pub fn lower(&mut self) -> Result<Program> {
-        lower_portably(&self.graph, &mut self.tables)
+        let graph = mark_checkpoint_repeats(self.graph.clone(), &mut self.tables);
+        lower_portably(&graph, &mut self.tables)
     }
 }
 

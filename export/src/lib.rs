@@ -6,4 +6,5 @@ mod c;
 mod function;
 mod onnx;
 
+pub use c::CLibrary;
 pub use function::Function;

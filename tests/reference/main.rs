@@ -1,5 +1,8 @@
 //! Runs the reference cases that `README.md` describes.
 
+mod c;
+#[path = "../support/c_host.rs"]
+mod c_host;
 mod call;
 mod case;
 mod control;
@@ -31,14 +34,17 @@ fn main() {
     let folder = chosen.or(own).expect("there is a folder of cases");
     let files = WalkDir::new(&folder).follow_links(true).sort_by_file_name().into_iter();
     let paths = files.map(|entry| entry.expect("the cases can be listed").into_path());
-    let trial = |path: PathBuf| {
+    let trials = |(position, path): (usize, PathBuf)| {
         let name =
             path.strip_prefix(&folder).unwrap_or(&path).with_extension("").display().to_string();
-        Trial::test(name, move || run(&path))
+        let file = path.clone();
+        let in_c = Trial::test(&name, move || c::run(&Case::read(&file)?, position));
+        [Trial::test(name, move || run(&path)), in_c.with_kind("c").with_ignored_flag(true)]
     };
     let trials: Vec<_> = paths
         .filter(|path| path.extension().is_some_and(|e| e == "safetensors"))
-        .map(trial)
+        .enumerate()
+        .flat_map(trials)
         .collect();
     assert!(!trials.is_empty(), "there are no cases under {folder:?}");
     libtest_mimic::run(&Arguments::from_args(), trials).exit();

@@ -1,0 +1,71 @@
+//! A program's constants: static arrays, or loops for those that grow with a batch or a sequence.
+
+use luxel_core::internal::{Array, Layout, TensorInternals};
+use luxel_core::{DType, Device, Result, Tensor};
+
+use super::routine::{Kernel, Routine};
+use super::syntax::{Scalar, integer, wrapped};
+use super::view::{Pointer, nest};
+
+/// A constant with no more elements than these is always written out.
+const MAX_PLAIN: usize = 64;
+
+/// Integers below this are exact in an `f64`, and so are the differences between them.
+const MAX_EXACT: f64 = (1_u64 << 52) as f64;
+
+impl Routine<'_> {
+    pub fn constant(&mut self, array: &Array) -> Result<Pointer> {
+        let x = Tensor::plain(array.clone()).moved(Device::Cpu)?;
+        let (scalar, values) = (Scalar::of(x.dtype()), x.cast(DType::F64).to_vec::<f64>()?);
+        let is_exact = scalar.is_float() || values.iter().all(|value| value.abs() < MAX_EXACT);
+        if values.len() > MAX_PLAIN && is_exact {
+            let columns =
+                x.shape().iter().map(|&rows| values.len() / rows).chain(x.shape().last().copied());
+            let bands = || columns.filter_map(|columns| band(&values, columns, scalar)).next();
+            if let Some(element) = ramp(&values).or_else(bands) {
+                return Ok(self.computed(scalar, values.len(), &element));
+            }
+        }
+        let elements = match scalar {
+            Scalar::I64 => wrapped(x.to_vec::<i64>()?.into_iter().map(integer), "\n    "),
+            _ => wrapped(values.iter().map(|&value| scalar.literal(value)), "\n    "),
+        };
+        Ok(Pointer::new(self.unit.constant(scalar, elements), scalar))
+    }
+
+    /// A buffer that holds `element`, an expression in the index `i0`.
+    fn computed(&mut self, scalar: Scalar, len: usize, element: &str) -> Pointer {
+        let y = self.temporary(scalar, &[len]);
+        let body =
+            nest("i", &[Layout::row_major([len][..].into())], |_| format!("y[i0] = {element};\n"));
+        self.call(Kernel::new("pattern").writes("y", &y), scalar, &body);
+        y.buffer
+    }
+}
+
+/// Evenly spaced whole numbers, such as the indices of a batch.
+fn ramp(values: &[f64]) -> Option<String> {
+    let is_whole =
+        |value: f64| value.abs() < MAX_EXACT && (value as i64 as f64).to_bits() == value.to_bits();
+    let step = values[1] - values[0];
+    let fits = values.iter().all(|&value| is_whole(value))
+        && values.windows(2).all(|pair| pair[1] - pair[0] == step);
+    fits.then(|| format!("(${{type}})({} + (int64_t)i0 * {})", values[0] as i64, step as i64))
+}
+
+/// A matrix with one value on some neighbouring diagonals and another elsewhere, such as an identity or a
+/// causal mask.
+fn band(values: &[f64], columns: usize, scalar: Scalar) -> Option<String> {
+    let diagonal = |at: usize| (at % columns) as i64 - (at / columns) as i64;
+    let differs = |at: &usize, other: f64| values[*at].to_bits() != other.to_bits();
+    let outside = *values.get(columns - 1)?;
+    let within = || (0..values.len()).filter(|at| differs(at, outside));
+    let inside = values[within().next()?];
+    let (low, high) = (within().map(diagonal).min()?, within().map(diagonal).max()?);
+    let mut banded = (0..values.len()).filter(|&at| (low..=high).contains(&diagonal(at)));
+    let offset = format!("i0 % {columns} - i0 / {columns}");
+    let [inside_text, outside_text] = [inside, outside].map(|value| scalar.literal(value));
+    (!banded.any(|at| differs(&at, inside))).then(|| {
+        format!("{offset} >= {low} && {offset} <= {high} ? {inside_text} : {outside_text}")
+    })
+}

@@ -1,0 +1,30 @@
+for (ptrdiff_t left_column = 0; left_column < n; left_column += ${width}) {
+    const ptrdiff_t width = n - left_column < ${width} ? n - left_column : ${width};
+    for (ptrdiff_t first = 0; first < k; first += ${depth}) {
+        const ptrdiff_t depth = k - first < ${depth} ? k - first : ${depth};
+        ${type} panel[${depth}][${width}] = {{0}};
+        for (ptrdiff_t term = first; term < first + depth; term++) {
+            for (ptrdiff_t j = left_column; j < left_column + width; j++) {
+                ${find_b}panel[term - first][j - left_column] = ${b};
+            }
+        }
+        for (ptrdiff_t top = 0; top < m; top += ${rows}) {
+            ${type} sums[${rows}][${width}] = {{0}};
+            for (ptrdiff_t term = first; term < first + depth; term++) {
+                for (ptrdiff_t row = 0; row < ${rows}; row++) {
+                    /* A last block that is not whole repeats its last row. */
+                    const ptrdiff_t i = m % ${rows} == 0 || top + row < m ? top + row : m - 1;
+                    const ${type} factor = ${a};
+                    for (ptrdiff_t lane = 0; lane < ${width}; lane++) {
+                        sums[row][lane] = luxel_multiply_add_${suffix}(factor, panel[term - first][lane], sums[row][lane]);
+                    }
+                }
+            }
+            for (ptrdiff_t i = top; i < top + ${rows} && i < m; i++) {
+                for (ptrdiff_t j = left_column; j < left_column + width; j++) {
+                    ${c} = (first == 0 ? 0 : ${c}) + sums[i - top][j - left_column];
+                }
+            }
+        }
+    }
+}
