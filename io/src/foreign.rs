@@ -20,6 +20,7 @@ pub const MAT: &str = "a MAT-file of version 5";
 pub const NPY: &str = "an NPY file";
 pub const NPZ: &str = "an NPZ file";
 pub const SAFETENSORS: &str = "a safetensors file";
+pub const SHARD_INDEX: &str = "the JSON index of a sharded safetensors model";
 
 const ZIP: &str = "an archive, such as NPZ, a workbook or what torch.save writes";
 
@@ -104,13 +105,7 @@ const SIGNATURES: &[Signature] = &[
         |start| start.starts_with(b"version https://git-lfs"),
         "fetch its file with git lfs pull",
     ),
-    (
-        "the JSON index of a sharded safetensors checkpoint",
-        |start| is_json(start) && contains(start, b"\"weight_map\""),
-        "load each shard with LoadOptions::partial, or join them in Python: \
-         safetensors.torch.save_file({k: v for shard in glob.glob('*-of-*.safetensors') for k, v \
-         in safetensors.torch.load_file(shard).items()}, 'out.safetensors')",
-    ),
+    (SHARD_INDEX, begins_like_shard_index, "give its path to io::safetensors"),
     (
         "JSON",
         is_json,
@@ -161,6 +156,11 @@ pub fn explain(error: Error, path: &Path, expected: &str) -> Error {
 pub fn is_binary(bytes: &[u8]) -> bool {
     let is_control = |byte: &u8| matches!(byte, 0x01..=0x08 | 0x0e..=0x19);
     bytes.starts_with(b"\0") || bytes.iter().take(START_LEN).any(is_control)
+}
+
+/// Whether this is an object with a weight map, be it valid or not.
+pub fn begins_like_shard_index(start: &[u8]) -> bool {
+    start.trim_ascii_start().starts_with(b"{") && contains(start, b"\"weight_map\"")
 }
 
 fn has_at(start: &[u8], offset: usize, magic: &[u8]) -> bool {

@@ -41,6 +41,8 @@ fn a_file_for_another_reader_names_that_one() {
     assert_named(include_bytes!("fixtures/stored.npz"), "an NPZ file", "io::npz");
     assert_named(include_bytes!("fixtures/plain.mat"), "a MAT-file of version 5", "io::mat");
     assert_named(include_bytes!("fixtures/pytorch.safetensors"), "a safet", "io::safetensors");
+    let index = include_bytes!("fixtures/sharded/model.safetensors.index.json");
+    assert_named(index, "the JSON index of a sharded", "io::safetensors");
     assert_named(b"\0\0\x08\x01\0\0\0\x01a", "an IDX file", "io::idx");
     assert_named(b"x,y\n1,2\n", "a table in text", "io::csv");
 }
@@ -65,8 +67,6 @@ fn a_binary_format_is_named_with_its_conversion() {
 
 #[test]
 fn a_format_in_text_is_named_with_its_conversion() {
-    let index = include_bytes!("fixtures/tables/model.safetensors.index.json");
-    assert_named(index, "the JSON index of a sharded", "LoadOptions::partial");
     for json in ["{\"a\": [1, NaN]}", "[[1, 2],\n [3, 4]]\n", "{\"a\": 1}\n{\"a\": 2}\n"] {
         assert_named(json.as_bytes(), "JSON", "read_json");
     }

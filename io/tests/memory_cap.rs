@@ -6,7 +6,7 @@ use std::io::Write;
 use cap::Cap;
 use flate2::Compression;
 use flate2::write::{GzEncoder, ZlibEncoder};
-use luxel_core::{DType, ErrorKind, Result, Tensor, release_cached_memory};
+use luxel_core::{DType, ErrorKind, Params, Result, Tensor, release_cached_memory};
 use luxel_io::{csv, idx, mat, npy, npz, safetensors};
 
 #[global_allocator]
@@ -14,16 +14,19 @@ static ALLOCATOR: Cap<System> = Cap::new(System, usize::MAX);
 
 const MIB: usize = 1 << 20;
 
+fn with_room(room: usize, read: impl Fn() -> Result<()>) -> Result<()> {
+    // A failed allocation would reclaim the cache, which would add to the room.
+    release_cached_memory();
+    ALLOCATOR.set_limit(ALLOCATOR.allocated() + room).unwrap();
+    let outcome = read();
+    ALLOCATOR.set_limit(usize::MAX).unwrap();
+    outcome
+}
+
 /// Raises the cap until the reading succeeds, which it must not do with less than `least` bytes.
 fn sweep(what: &str, least: usize, read: impl Fn() -> Result<()>) {
     let mut room = MIB / 2;
-    loop {
-        // A failed allocation would reclaim the cache, which would add to the room.
-        release_cached_memory();
-        ALLOCATOR.set_limit(ALLOCATOR.allocated() + room).unwrap();
-        let outcome = read();
-        ALLOCATOR.set_limit(usize::MAX).unwrap();
-        let Err(error) = outcome else { break };
+    while let Err(error) = with_room(room, &read) {
         let message = error.to_string();
         let size = message.split("cannot allocate ").nth(1).and_then(|x| x.strip_suffix(" bytes"));
         let names_size = size.is_some_and(|size| size.parse::<usize>().is_ok());
@@ -72,6 +75,9 @@ fn arrays() -> Result<()> {
     sweep("NPZ", 6 * MIB, || npz::load(&file, &wider).map(drop));
     safetensors::save(&file, &x)?;
     sweep("safetensors", 2 * MIB, || safetensors::read(&file).map(drop));
+    let bytes = std::fs::read(&file)?;
+    sweep("from bytes", 2 * MIB, || safetensors::read_from_bytes(&bytes).map(drop));
+    sweep("to bytes", 2 * MIB, || safetensors::SaveOptions::new().save_to_bytes(&x).map(drop));
 
     let len = MIB as u32 / 2;
     let labels = [&[0, 0, 8, 1], &len.to_be_bytes(), &vec![0; MIB / 2][..]].concat();
@@ -91,9 +97,36 @@ fn arrays() -> Result<()> {
     Ok(())
 }
 
+fn shards() -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    let [whole, index] = ["whole", "model.index.json"].map(|name| folder.path().join(name));
+    let x = Tensor::ones([MIB / 2], DType::F32);
+    let model = Params::new().with("a", x.clone()).with("b", x.clone());
+    safetensors::save(&whole, &model)?;
+    for name in ["a", "b"] {
+        safetensors::save(folder.path().join(name), &Params::new().with(name, x.clone()))?;
+    }
+    std::fs::write(&index, r#"{"weight_map": {"a": "a", "b": "b"}}"#)?;
+    // The tensors take 4 MiB, and the readers keep 1 MiB free.
+    for path in [&whole, &index] {
+        let load = || safetensors::load(path, &model).map(drop);
+        with_room(5 * MIB + MIB / 16, load)?;
+        assert_eq!(with_room(5 * MIB, load).unwrap_err().kind(), ErrorKind::Memory);
+    }
+
+    let entries: Vec<_> = (0..50_000).map(|name| format!(r#""{name:x}":"a""#)).collect();
+    std::fs::write(&index, format!(r#"{{"weight_map":{{{}}}}}"#, entries.join(",")))?;
+    sweep("a long index", 2 * MIB, || match safetensors::read(&index) {
+        Err(error) if error.to_string().ends_with("that shard lacks it") => Ok(()),
+        outcome => outcome.map(|_| panic!("the index names tensors that are not there")),
+    });
+    Ok(())
+}
+
 /// One test, since the cap holds for every thread.
 #[test]
 fn a_file_too_large_for_memory_gives_an_error_with_a_size() -> Result<()> {
     tables();
+    shards()?;
     arrays()
 }

@@ -3,6 +3,7 @@
 use std::sync::LazyLock;
 
 use luxel::Rng;
+use luxel::io::safetensors::{LoadOptions, SaveOptions};
 use luxel::io::{checkpoint, csv, idx, mat, npy, npz, safetensors};
 use luxel::prelude::*;
 use proptest::prelude::*;
@@ -60,6 +61,14 @@ fn edited(bytes: &[u8], edits: &Edits) -> Vec<u8> {
     bytes
 }
 
+/// The header's length is kept true, so that the edits reach its parser.
+fn with_edited_header(file: &[u8], edits: &Edits) -> Vec<u8> {
+    let (len, rest) = file.split_first_chunk().unwrap();
+    let (header, data) = rest.split_at(u64::from_le_bytes(*len) as usize);
+    let header = edited(header, edits);
+    [&(header.len() as u64).to_le_bytes(), &header[..], data].concat()
+}
+
 fn marked() -> Params {
     let mut ps = mlp([2, 2, 2], Tanh).setup(&mut Rng::new(0)).0;
     ps.tie("0.weight", "1.weight").and(ps.freeze("1.bias")).unwrap();
@@ -71,6 +80,8 @@ fn written(write: impl FnOnce(&std::path::Path) -> Result<()>) -> Vec<u8> {
     write(&folder.path().join("file")).unwrap();
     std::fs::read(folder.path().join("file")).unwrap()
 }
+
+const SHARD_PATHS: &[&str] = &["0", "1", "1", "./", "../", "..", "/", "model/", "\\", "\n", "\0"];
 
 const CELLS: &[&str] = &[
     ",",
@@ -128,13 +139,50 @@ proptest! {
     #[test]
     fn checkpoints(edits in edits()) {
         static GOOD: LazyLock<Vec<u8>> = LazyLock::new(|| written(|path| checkpoint::save(path, &marked())));
-        // The header's length is kept true, so that the edits reach its parser.
-        let (header, data) = GOOD[8..].split_at(u64::from_le_bytes(*GOOD.first_chunk().unwrap()) as usize);
-        let (header, file) = (edited(header, &edits), tempfile::NamedTempFile::new()?);
-        std::fs::write(&file, [&(header.len() as u64).to_le_bytes(), &header[..], data].concat())?;
+        let file = tempfile::NamedTempFile::new()?;
+        std::fs::write(&file, with_edited_header(&GOOD, &edits))?;
         prop_assert!(checkpoint::load(&file, &marked()).ok().is_none_or(|loaded| loaded == marked()));
         if let Ok(ps) = safetensors::read_params(&file) {
             prop_assert!(ps.untied().named_leaves().iter().all(|(path, _)| ps.get(path).is_ok()));
+        }
+    }
+
+    #[test]
+    fn safetensors_bytes(edits in edits(), keeps_length: bool) {
+        static GOOD: LazyLock<Vec<u8>> = LazyLock::new(|| SaveOptions::new().save_to_bytes(&marked()).unwrap());
+        let bytes = if keeps_length { with_edited_header(&GOOD, &edits) } else { edited(&GOOD, &edits) };
+        let file = tempfile::NamedTempFile::new()?;
+        std::fs::write(&file, &bytes)?;
+        let (options, path) = (LoadOptions::new().partial(), format!("{:?}: ", file.path()));
+        // Saved again, values compare by their bits, and with their ties and freezes.
+        let outcome = |ps: Result<Params>| match ps {
+            Ok(ps) => Ok(SaveOptions::new().save_to_bytes(&ps).unwrap()),
+            Err(error) => Err((error.kind(), error.to_string().replace(&path, ""))),
+        };
+        prop_assert_eq!(outcome(safetensors::read_params_from_bytes(&bytes)), outcome(safetensors::read_params(&file)));
+        prop_assert_eq!(
+            outcome(options.load_from_bytes(&bytes, &marked()).map(|loaded| loaded.0)),
+            outcome(options.load(&file, &marked()).map(|loaded| loaded.0))
+        );
+    }
+
+    #[test]
+    fn shard_indexes(edits in edits(), shard in soup(SHARD_PATHS, 3), edits_text: bool) {
+        let folder = tempfile::tempdir()?;
+        let model = folder.path().join("model");
+        std::fs::create_dir(&model)?;
+        let scalar = |name, value: f64| Params::new().with(name, Tensor::from(value));
+        for (path, ps) in [("model/0", scalar("a", 1.0)), ("model/1", scalar("b", 2.0)), ("1", scalar("b", -1.0))] {
+            std::fs::write(folder.path().join(path), SaveOptions::new().save_to_bytes(&ps).unwrap())?;
+        }
+        let text = |shard: &str| serde_json::json!({"metadata": {"total_size": 16}, "weight_map": {"a": "0", "b": shard}}).to_string();
+        let index = model.join("model.index.json");
+        std::fs::write(&index, if edits_text { edited(text("1").as_bytes(), &edits) } else { text(&shard).into() })?;
+        // The file outside the model's folder has another value for `b`.
+        let inside = [("a", 1.0), ("b", 2.0)];
+        match safetensors::read(&index) {
+            Ok(found) => prop_assert!(found.iter().all(|(name, x)| inside.contains(&(name, x.item().unwrap())))),
+            Err(error) => prop_assert!(!error.to_string().contains(['\n', '\r', '\0']), "{:?}", error),
         }
     }
 

@@ -1,58 +1,83 @@
-//! An open file, whose tensors are read one at a time.
+//! One file, on a disk or in memory, whose tensors are read one at a time.
 
+use std::cell::RefCell;
 use std::fs::File;
-use std::io::{self, Seek, SeekFrom, Write};
+use std::io::{self, Cursor, Read, Seek, SeekFrom, Write};
 use std::path::Path;
 
-use luxel_core::internal::{TensorInternals, describe_leaf};
-use luxel_core::{Error, ErrorKind, Result, Tensor, ensure};
+use luxel_core::internal::describe_leaf;
+use luxel_core::{Error, ErrorKind, Result, Tensor};
+use safetensors::tensor::TensorInfo;
 
-use super::header::{Header, encoding_of};
+use super::header::{Header, Notes, encoding_of};
+use super::weights::Weights;
 use crate::encoding::ByteOrder;
 use crate::file::Source;
-use crate::foreign::{SAFETENSORS, explain};
+use crate::foreign::{SAFETENSORS, explain, refuse};
 
-pub struct Archive {
+pub struct Archive<R = File> {
     pub header: Header,
-    file: File,
-    data_start: u64,
+    pub data: Data<R>,
 }
 
 impl Archive {
     pub fn open(path: &Path) -> Result<Self> {
-        let mut source = Source::open(path)?;
-        let header =
-            Header::read(&mut source).map_err(|error| explain(error, path, SAFETENSORS))?;
-        Ok(Self { header, data_start: source.file.stream_position()?, file: source.file })
-    }
-
-    /// Copies all that follows the header.
-    pub fn copy_data(&self, writer: &mut dyn Write) -> Result<()> {
-        let mut file = &self.file;
-        file.seek(SeekFrom::Start(self.data_start))?;
-        Ok(io::copy(&mut file, writer).map(drop)?)
-    }
-
-    /// The tensor of one of the header's names, on the CPU and in the narrowest type for it.
-    pub fn tensor(&self, name: &str) -> Result<Tensor> {
-        let (info, mut file) = (&self.header.tensors[name], &self.file);
-        let mut read = || {
-            let encoding = encoding_of(info.dtype).ok_or_else(|| {
-                Error::new(ErrorKind::DType, format!("no tensor can hold {}", info.dtype))
-            })?;
-            file.seek(SeekFrom::Start(self.data_start + info.data_offsets.0 as u64))?;
-            encoding.read(&mut file, ByteOrder::Little, &info.shape)
-        };
-        read().map_err(|error| error.during(describe_leaf(name)))
+        Self::read(Source::open(path)?).map_err(|error| explain(error, path, SAFETENSORS))
     }
 }
 
-/// Checks that two tensors are the same bit for bit, so that a NaN equals its copy. They are on the CPU.
-pub fn check_tied((a_name, a): (&str, &Tensor), (b_name, b): (&str, &Tensor)) -> Result<()> {
-    ensure!(
-        a.contiguous()?.array()?.has_same_bits(b.contiguous()?.array()?),
-        Structure,
-        "{a_name:?} and {b_name:?} are tied, but the file gives them different values"
-    );
-    Ok(())
+impl<'a> Archive<Cursor<&'a [u8]>> {
+    pub fn from_bytes(bytes: &'a [u8]) -> Result<Self> {
+        Self::read(Source { file: Cursor::new(bytes), remaining: bytes.len() as u64 })
+            .map_err(|error| refuse(bytes, SAFETENSORS).err().unwrap_or(error))
+    }
+}
+
+impl<R: Read + Seek> Archive<R> {
+    fn read(mut source: Source<R>) -> Result<Self> {
+        let header = Header::read(&mut source)?;
+        let start = source.file.stream_position()?;
+        Ok(Self { header, data: Data { file: source.file.into(), start } })
+    }
+}
+
+impl<R: Read + Seek> Weights for Archive<R> {
+    fn header(&self) -> &Header {
+        &self.header
+    }
+
+    fn notes(&self) -> Result<Notes> {
+        self.header.notes()
+    }
+
+    fn tensor(&self, name: &str) -> Result<Tensor> {
+        self.data.tensor(name, &self.header.tensors[name])
+    }
+}
+
+/// All that follows a file's header.
+pub struct Data<R> {
+    pub file: RefCell<R>,
+    pub start: u64,
+}
+
+impl<R: Read + Seek> Data<R> {
+    pub fn copy_to(&self, writer: &mut dyn Write) -> Result<()> {
+        let file = &mut *self.file.borrow_mut();
+        file.seek(SeekFrom::Start(self.start))?;
+        Ok(io::copy(file, writer).map(drop)?)
+    }
+
+    /// The tensor of an entry in this file's header.
+    pub fn tensor(&self, name: &str, info: &TensorInfo) -> Result<Tensor> {
+        let read = || {
+            let encoding = encoding_of(info.dtype).ok_or_else(|| {
+                Error::new(ErrorKind::DType, format!("no tensor can hold {}", info.dtype))
+            })?;
+            let file = &mut *self.file.borrow_mut();
+            file.seek(SeekFrom::Start(self.start + info.data_offsets.0 as u64))?;
+            encoding.read(file, ByteOrder::Little, &info.shape)
+        };
+        read().map_err(|error| error.during(describe_leaf(name)))
+    }
 }

@@ -101,7 +101,7 @@ fn open(path: &Path) -> Result<Archive> {
         Format,
         "the checkpoint has format version {number}, and this Luxel reads up to {VERSION}; use a newer one"
     );
-    let found = checksum(&archive.header, |writer| archive.copy_data(writer))?;
+    let found = checksum(&archive.header, |writer| archive.data.copy_to(writer))?;
     ensure!(
         metadata.get(CHECKSUM_KEY) == Some(&found),
         Format,

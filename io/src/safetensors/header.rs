@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::io::Read;
 
 use luxel_core::{Result, ensure};
 use safetensors::Dtype;
@@ -19,7 +20,7 @@ const METADATA: &str = "__metadata__";
 const NOTES: &str = "luxel";
 
 /// The format's own limit.
-const MAX_LEN: u64 = 100_000_000;
+pub const MAX_LEN: u64 = 100_000_000;
 
 const TYPES: [(Dtype, Encoding); 13] = [
     (Dtype::BOOL, Encoding::Bool),
@@ -96,7 +97,7 @@ impl Header {
     }
 
     /// Reads a header, and checks that its tensors cover the rest of the file exactly once.
-    pub fn read(source: &mut Source) -> Result<Self> {
+    pub fn read(source: &mut Source<impl Read>) -> Result<Self> {
         let start = source.take(8, "the header's length")?;
         let len = u64::from_le_bytes(start[..].try_into().expect("there are eight bytes"));
         ensure!(

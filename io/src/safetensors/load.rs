@@ -8,17 +8,17 @@ use luxel_core::internal::{TensorInternals, describe_leaf};
 use luxel_core::{DType, Error, ErrorKind, Params, Result, State, Tensor, Tree};
 use safetensors::Dtype;
 
-use super::archive::{Archive, check_tied};
 use super::contents::{Leaf, Rename, check_distinct, leaves_of, leaves_of_both, renamed};
 use super::header::{Header, encoding_of};
+use super::origin::Origin;
+use super::weights::{Weights, check_tied};
 use crate::encoding::convert;
-use crate::file::naming;
 
 /// The template, with each tensor replaced by the file's tensor of the same name.
 ///
 /// Each takes the type and the device of the one that it replaces: any float loads into `f32` or
 /// `f64`, and any integer into `i64`. Ties and freezes are the template's, and one name of a tied
-/// parameter is enough.
+/// parameter is enough. The path may also be that of a [sharded model's index](super#shards).
 ///
 /// # Errors
 ///
@@ -49,7 +49,7 @@ pub struct Report {
     pub unused: Vec<String>,
 }
 
-/// [`load`] and [`load_model`], under other names or for a part of a model.
+/// [`load`] and [`load_model`], under other names, for a part of a model, or from bytes.
 ///
 /// ```
 /// use luxel_core::{Params, Tensor};
@@ -103,8 +103,7 @@ impl<'a> LoadOptions<'a> {
     ///
     /// Those of [`load`], and two names that are renamed to one.
     pub fn load<T: Tree>(&self, path: impl AsRef<Path>, template: &T) -> Result<(T, Report)> {
-        let (tensors, report) = self.fill_from(path.as_ref(), &leaves_of(template))?;
-        Ok((template.with_leaves(tensors), report))
+        self.tree_from(Origin::Path(path.as_ref()), template)
     }
 
     /// [`load_model`], with these options.
@@ -118,18 +117,56 @@ impl<'a> LoadOptions<'a> {
         ps: &Params,
         st: &State,
     ) -> Result<((Params, State), Report)> {
-        let (tensors, report) = self.fill_from(path.as_ref(), &leaves_of_both(ps, st))?;
+        self.model_from(Origin::Path(path.as_ref()), ps, st)
+    }
+
+    /// [`load`](Self::load), from [a file's bytes](super#bytes).
+    ///
+    /// # Errors
+    ///
+    /// Those that a file with these bytes would give.
+    pub fn load_from_bytes<T: Tree>(&self, bytes: &[u8], template: &T) -> Result<(T, Report)> {
+        self.tree_from(Origin::Bytes(bytes), template)
+    }
+
+    /// [`load_model`](Self::load_model), from [a file's bytes](super#bytes).
+    ///
+    /// # Errors
+    ///
+    /// Those that a file with these bytes would give.
+    pub fn load_model_from_bytes(
+        &self,
+        bytes: &[u8],
+        ps: &Params,
+        st: &State,
+    ) -> Result<((Params, State), Report)> {
+        self.model_from(Origin::Bytes(bytes), ps, st)
+    }
+
+    fn tree_from<T: Tree>(&self, origin: Origin, template: &T) -> Result<(T, Report)> {
+        let (tensors, report) = origin.open(|weights| self.fill(weights, &leaves_of(template)))?;
+        Ok((template.with_leaves(tensors), report))
+    }
+
+    fn model_from(
+        &self,
+        origin: Origin,
+        ps: &Params,
+        st: &State,
+    ) -> Result<((Params, State), Report)> {
+        let (tensors, report) =
+            origin.open(|weights| self.fill(weights, &leaves_of_both(ps, st)))?;
         Ok(((ps.clone(), st.clone()).with_leaves(tensors), report))
     }
 
-    fn fill_from(&self, path: &Path, leaves: &[Leaf]) -> Result<(Vec<Tensor>, Report)> {
-        naming(path, || self.fill(&Archive::open(path)?, leaves))
-    }
-
     /// A tensor for each leaf.
-    pub(super) fn fill(&self, archive: &Archive, leaves: &[Leaf]) -> Result<(Vec<Tensor>, Report)> {
+    pub(super) fn fill(
+        &self,
+        weights: &dyn Weights,
+        leaves: &[Leaf],
+    ) -> Result<(Vec<Tensor>, Report)> {
         check_distinct(leaves)?;
-        let mut unused = self.names_by_path(&archive.header)?;
+        let mut unused = self.names_by_path(weights.header())?;
         let mut claim = |path: &String| unused.remove(path);
         let matches: Vec<_> = (leaves.iter())
             .map(|leaf| Match { leaf, names: leaf.names.iter().filter_map(&mut claim).collect() })
@@ -139,8 +176,8 @@ impl<'a> LoadOptions<'a> {
             missing: missing.map(|found| found.leaf.names[0].clone()).collect(),
             unused: unused.into_keys().collect(),
         };
-        self.check_fit(&archive.header, &matches, &report)?;
-        let tensors = matches.iter().map(|found| found.read(archive));
+        self.check_fit(weights.header(), &matches, &report)?;
+        let tensors = matches.iter().map(|found| found.read(weights));
         Ok((tensors.collect::<Result<_>>()?, report))
     }
 
@@ -212,11 +249,11 @@ impl Match<'_> {
         Some((kind, format!("{label}: {name:?} is {stored} in the file but {wanted} in the tree")))
     }
 
-    fn read(&self, archive: &Archive) -> Result<Tensor> {
+    fn read(&self, weights: &dyn Weights) -> Result<Tensor> {
         let template = &self.leaf.tensor;
         let Some((&name, others)) = self.names.split_first() else { return Ok(template.clone()) };
         let read = |name| {
-            convert(&archive.tensor(name)?, template.dtype())
+            convert(&weights.tensor(name)?, template.dtype())
                 .map_err(|error| error.during(describe_leaf(name)))
         };
         let tensor = read(name)?;

@@ -22,16 +22,42 @@
 //! ```
 //!
 //! Every size and offset that a file declares is checked against its length before anything is
-//! allocated for it. The message of every error begins with the file's path.
+//! allocated for it. The message of every error begins with the file's path, if there is one.
+//!
+//! # Bytes
+//!
+//! [`LoadOptions::load_from_bytes`], [`LoadOptions::load_model_from_bytes`], [`read_from_bytes`] and
+//! [`read_params_from_bytes`] take a file's contents, such as `include_bytes!` gives. The bytes need
+//! no alignment, and are copied. [`SaveOptions`] makes such bytes.
+//!
+//! ```
+//! use luxel_core::{Params, Tensor};
+//! use luxel_io::safetensors::{SaveOptions, read_params_from_bytes};
+//!
+//! let ps = Params::new().with("weight", Tensor::from([1.0, 2.0]));
+//! let bytes = SaveOptions::new().save_to_bytes(&ps)?;
+//! assert_eq!(read_params_from_bytes(&bytes)?, ps);
+//! # Ok::<(), luxel_core::Error>(())
+//! ```
+//!
+//! # Shards
+//!
+//! Whatever reads a path here also takes that of an index, such as `model.safetensors.index.json`,
+//! and reads the files in its `weight_map` as one. Their paths must be relative and without `..`,
+//! and each must hold just the tensors that the index gives it. Symbolic links are followed.
 
 mod archive;
 pub(crate) mod checkpoint;
 mod contents;
 mod header;
+mod index;
 mod load;
+mod origin;
 mod read;
 mod save;
+mod shards;
+mod weights;
 
 pub use load::{LoadOptions, Report, load, load_model};
-pub use read::{read, read_params};
+pub use read::{read, read_from_bytes, read_params, read_params_from_bytes};
 pub use save::{Precision, SaveOptions, save, save_model};

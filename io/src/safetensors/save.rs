@@ -15,6 +15,7 @@ use super::contents::{Leaf, Rename, check_distinct, leaves_of, leaves_of_both, r
 use super::header::{Header, Notes, dtype_of};
 use crate::encoding::Encoding;
 use crate::file::{naming, replace};
+use crate::memory;
 
 /// Saves a tree's tensors, from any device, each under its path and in its own type.
 ///
@@ -52,7 +53,7 @@ pub enum Precision {
     F64,
 }
 
-/// [`save`] and [`save_model`], in another precision or under other names.
+/// [`save`] and [`save_model`], in another precision, under other names, or to bytes.
 ///
 /// ```
 /// use luxel_core::{Params, Tensor};
@@ -96,7 +97,8 @@ impl<'a> SaveOptions<'a> {
     ///
     /// Those of [`save`], and a finite number that is too large for the precision.
     pub fn save(&self, path: impl AsRef<Path>, tree: &(impl Tree + 'static)) -> Result<()> {
-        self.write(path.as_ref(), leaves_of(tree), paths_of(tree))
+        let path = path.as_ref();
+        naming(path, || self.write_tree(tree, |draft| draft.write(path)))
     }
 
     /// [`save_model`], with these options.
@@ -105,19 +107,58 @@ impl<'a> SaveOptions<'a> {
     ///
     /// Those of [`save_model`], and a finite number that is too large for the precision.
     pub fn save_model(&self, path: impl AsRef<Path>, ps: &Params, st: &State) -> Result<()> {
-        self.write(path.as_ref(), leaves_of_both(ps, st), [paths_of(ps), paths_of(st)].concat())
+        let path = path.as_ref();
+        naming(path, || self.write_model(ps, st, |draft| draft.write(path)))
     }
 
-    fn write(&self, path: &Path, mut leaves: Vec<Leaf>, paths: Vec<String>) -> Result<()> {
+    /// The bytes of the file that [`save`](Self::save) would write.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`save`](Self::save) that are not the disk's, and too little memory.
+    pub fn save_to_bytes(&self, tree: &(impl Tree + 'static)) -> Result<Vec<u8>> {
+        self.write_tree(tree, |draft| draft.to_bytes())
+    }
+
+    /// The bytes of the file that [`save_model`](Self::save_model) would write.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`save_model`](Self::save_model) that are not the disk's, and too little memory.
+    pub fn save_model_to_bytes(&self, ps: &Params, st: &State) -> Result<Vec<u8>> {
+        self.write_model(ps, st, |draft| draft.to_bytes())
+    }
+
+    fn write_tree<T>(
+        &self,
+        tree: &(impl Tree + 'static),
+        output: impl FnOnce(&Draft) -> Result<T>,
+    ) -> Result<T> {
+        self.write(leaves_of(tree), paths_of(tree), output)
+    }
+
+    fn write_model<T>(
+        &self,
+        ps: &Params,
+        st: &State,
+        output: impl FnOnce(&Draft) -> Result<T>,
+    ) -> Result<T> {
+        self.write(leaves_of_both(ps, st), [paths_of(ps), paths_of(st)].concat(), output)
+    }
+
+    fn write<T>(
+        &self,
+        mut leaves: Vec<Leaf>,
+        paths: Vec<String>,
+        output: impl FnOnce(&Draft) -> Result<T>,
+    ) -> Result<T> {
         let rename = |name: &String| renamed(self.rename.as_ref(), name);
         for leaf in &mut leaves {
             leaf.names = leaf.names.iter().filter_map(rename).collect();
         }
         let order = paths.iter().filter_map(rename).collect();
-        naming(path, || {
-            check_distinct(&leaves)?;
-            self.draft(&leaves, Notes { order, ..Notes::default() })?.write(path)
-        })
+        check_distinct(&leaves)?;
+        output(&self.draft(&leaves, Notes { order, ..Notes::default() })?)
     }
 
     pub(super) fn draft<'l>(&self, leaves: &'l [Leaf], notes: Notes) -> Result<Draft<'l>> {
@@ -168,6 +209,14 @@ impl Draft<'_> {
             writer.write_all(&header)?;
             self.write_data(writer)
         })
+    }
+
+    fn to_bytes(&self) -> Result<Vec<u8>> {
+        let mut bytes = self.header.to_bytes()?;
+        let data_len = self.header.tensors.values().map(|info| info.data_offsets.1).max();
+        memory::reserve(&mut bytes, data_len.unwrap_or(0))?;
+        self.write_data(&mut bytes)?;
+        Ok(bytes)
     }
 }
 

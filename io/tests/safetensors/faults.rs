@@ -1,16 +1,24 @@
 use std::fs;
 
 use luxel_core::{ErrorKind, Params, Result};
-use luxel_io::safetensors::{LoadOptions, read_params};
+use luxel_io::safetensors::{LoadOptions, read_params, read_params_from_bytes};
 use proptest::prelude::*;
 use serde_json::json;
 
 use crate::{PYTORCH, assert_refused, scratch};
 
+/// Reads a file of these bytes, and checks that the bytes themselves give the same error.
 fn read(bytes: &[u8]) -> Result<Params> {
     let (_folder, path) = scratch();
     fs::write(&path, bytes)?;
-    read_params(&path)
+    let outcome = read_params(&path);
+    assert_eq!(
+        outcome.as_ref().err().map(|error| (error.kind(), error.to_string())),
+        read_params_from_bytes(bytes)
+            .err()
+            .map(|error| (error.kind(), format!("{path:?}: {error}")))
+    );
+    outcome
 }
 
 /// A file whose data is the bytes 0, 1, 2 and so on.

@@ -1,9 +1,11 @@
-//! Safetensors files: PyTorch's own, round trips, templates, and faults.
+//! Safetensors files: PyTorch's own, round trips, templates, bytes, shards, and faults.
 
+mod bytes;
 mod faults;
 mod loading;
 mod marks;
 mod saving;
+mod shards;
 
 use std::fmt::Debug;
 use std::path::PathBuf;
