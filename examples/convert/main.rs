@@ -24,7 +24,7 @@ type Result<T> = std::result::Result<T, Box<dyn Error>>;
 /// Converts safetensors, NPY, NPZ, MAT, IDX or CSV to safetensors or NPZ, or prints the values.
 #[derive(Parser)]
 struct Options {
-    /// The file to read
+    /// The file to read, or the index of a sharded safetensors model
     input: PathBuf,
     /// A .safetensors or .npz file to write [default: print every value]
     output: Option<PathBuf>,
@@ -109,13 +109,25 @@ fn read(options: &Options, note: &mut dyn FnMut(String)) -> Result<Vec<Array>> {
     }
     let lone = |tensor| BTreeMap::from([("arr_0".to_owned(), tensor)]);
     let tensors = match format.as_str() {
-        "safetensors" => safetensors::read(path)?,
+        "safetensors" | "index" => safetensors::read(path)?,
         "npy" => lone(npy::read(path)?),
         "npz" => read_archive(options)?,
         "mat" => read_matlab(options)?,
         "idx" => lone(idx::ReadOptions::new().decompression_limit(limit).read(path)?),
         _ => return read_table(options, note),
     };
+    if format == "index"
+        && let Some(output) = &options.output
+        && output.is_file()
+    {
+        for shard in stored::files(path, &format)? {
+            if same_file::is_same_file(&shard, output)? {
+                return Err(
+                    format!("{output:?} is a shard of the input; name another output").into()
+                );
+            }
+        }
+    }
     let arrays = tensors.into_iter().map(|(name, tensor)| Array { name, tensor, remarks: vec![] });
     let arrays = chosen(arrays.collect(), &options.only)?;
 
@@ -130,8 +142,8 @@ fn read(options: &Options, note: &mut dyn FnMut(String)) -> Result<Vec<Array>> {
     for ((from, to), names) in widened {
         note(format!("{from} became {to}, with the same values, in {names:?}"));
     }
-    if format == "safetensors" && options.output.is_some() {
-        let keys = stored::metadata_keys(path)?;
+    if matches!(format.as_str(), "safetensors" | "index") && options.output.is_some() {
+        let keys = stored::metadata_keys(path, &format)?;
         if !keys.is_empty() {
             note(format!(
                 "the metadata {keys:?} is dropped, with any order, ties, freezes or checkpoint it records"

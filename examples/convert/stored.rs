@@ -2,12 +2,13 @@
 //!
 //! `luxel::io` has checked a file before its types or metadata are looked up here.
 
-use std::fs::File;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::{self, File};
 use std::io::{self, BufReader, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use flate2::read::MultiGzDecoder;
-use serde_json::Value;
+use serde_json::{Map, Value, json};
 use zip::ZipArchive;
 
 use crate::Result;
@@ -22,6 +23,7 @@ pub fn format(path: &Path) -> io::Result<&'static str> {
         [b'M', b'A', b'T', b'L', b'A', b'B', b' ', b'5', b'.'] => "mat",
         [.., 0, 0, 0, 0, b'{'] => "safetensors",
         [0, 0, ..] => "idx",
+        _ if is_index(path)? => "index",
         _ => "csv",
     })
 }
@@ -29,8 +31,11 @@ pub fn format(path: &Path) -> io::Result<&'static str> {
 /// The element type of each of these arrays in the file, such as `f16`.
 pub fn types(path: &Path, format: &str, names: &[&str]) -> Result<Vec<String>> {
     match format {
-        "safetensors" => {
-            let header = safetensors_header(path)?;
+        "safetensors" | "index" => {
+            let mut header = json!({});
+            for file in files(path, format)? {
+                safetensors_header(&file)?.into_iter().for_each(|(name, info)| header[name] = info);
+            }
             let dtype = |name: &&str| header[name]["dtype"].as_str().unwrap_or("?").to_lowercase();
             Ok(names.iter().map(dtype).collect())
         }
@@ -60,12 +65,38 @@ pub fn types(path: &Path, format: &str, names: &[&str]) -> Result<Vec<String>> {
     }
 }
 
-/// The keys of a safetensors file's metadata, but for `format = pt`, which Luxel always writes.
-pub fn metadata_keys(path: &Path) -> Result<Vec<String>> {
-    let header = safetensors_header(path)?;
-    let entries = header["__metadata__"].as_object().into_iter().flatten();
+/// The keys of the metadata of a safetensors file, or of an index and its shards. Left out are
+/// `format = pt`, which Luxel always writes, and an index's `total_size`, which the tensors imply.
+pub fn metadata_keys(path: &Path, format: &str) -> Result<Vec<String>> {
+    let mut maps = Vec::new();
+    for file in files(path, format)? {
+        maps.extend(safetensors_header(&file)?.remove("__metadata__"));
+    }
+    if format == "index" {
+        let mut metadata = index(path)?["metadata"].take();
+        if let Some(entries) = metadata.as_object_mut() {
+            entries.remove("total_size");
+        }
+        maps.push(metadata);
+    }
+    let entries = maps.iter().filter_map(Value::as_object).flatten();
     let lost = entries.filter(|&(key, value)| key != "format" || value != "pt");
-    Ok(lost.map(|(key, _)| key.clone()).collect())
+    Ok(lost.map(|(key, _)| key.clone()).collect::<BTreeSet<_>>().into_iter().collect())
+}
+
+/// The files that hold the tensors: the shards of an index, or else the file itself.
+pub fn files(path: &Path, format: &str) -> Result<BTreeSet<PathBuf>> {
+    if format != "index" {
+        return Ok([path.to_owned()].into());
+    }
+    let shards: BTreeMap<String, PathBuf> =
+        serde_json::from_value(index(path)?["weight_map"].take())?;
+    let folder = path.parent().unwrap_or(Path::new(""));
+    Ok(shards.values().map(|shard| folder.join(shard)).collect())
+}
+
+fn index(path: &Path) -> Result<Value> {
+    Ok(Value::Object(serde_json::from_slice(&fs::read(path)?)?))
 }
 
 pub fn archive_names(path: &Path) -> Result<Vec<String>> {
@@ -74,6 +105,16 @@ pub fn archive_names(path: &Path) -> Result<Vec<String>> {
     }
     let archive = ZipArchive::new(BufReader::new(File::open(path)?))?;
     archive.file_names().map(|name| Ok(name?.trim_end_matches(".npy").to_owned())).collect()
+}
+
+fn is_index(path: &Path) -> io::Result<bool> {
+    if !path.is_file() {
+        return Ok(false);
+    }
+    let start = read_up_to(File::open(path)?, 4096)?;
+    let start = String::from_utf8_lossy(&start);
+    let is_named = path.to_string_lossy().ends_with(".index.json");
+    Ok(is_named || start.trim_start().starts_with('{') && start.contains("\"weight_map\""))
 }
 
 /// The first nine bytes, from inside the gzip if there is one.
@@ -85,7 +126,7 @@ fn start(path: &Path) -> io::Result<Vec<u8>> {
     Ok(start)
 }
 
-fn safetensors_header(path: &Path) -> Result<Value> {
+fn safetensors_header(path: &Path) -> Result<Map<String, Value>> {
     let mut file = File::open(path)?;
     let len = read_len(&mut file, 8)?;
     Ok(serde_json::from_slice(&read_up_to(file, len)?)?)

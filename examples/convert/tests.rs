@@ -101,6 +101,28 @@ fn the_input_is_never_the_output() -> Result<()> {
 }
 
 #[test]
+fn an_index_joins_its_shards_and_overwrites_none() -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    let [index, first, second, output] =
+        ["m.index.json", "1.safetensors", "2.safetensors", "m.safetensors"]
+            .map(|name| folder.path().join(name));
+    let half = safetensors::SaveOptions::new().precision(safetensors::Precision::F16);
+    half.save(&first, &BTreeMap::from([("a".to_owned(), Tensor::from([1.5]))]))?;
+    safetensors::save(&second, &BTreeMap::from([("b".to_owned(), Tensor::from([2.0]))]))?;
+    let text = r#"{"metadata": {"total_size": 10, "tied": "a"},
+        "weight_map": {"a": "1.safetensors", "b": "2.safetensors"}}"#;
+    fs::write(&index, text)?;
+
+    let error = convert(&[&index, &second]).unwrap_err();
+    assert!(error.to_string().contains("is a shard of the input"), "{error}");
+    let (_, notes) = convert_with(&[&index, &output], &[])?;
+    assert_eq!(convert(&[&output])?, "a: f32 [1]\n  [1.5]\nb: f64 [1]\n  [2.0]\n");
+    assert_eq!(notes[0], r#"f16 became f32, with the same values, in ["a"]"#);
+    assert!(notes[1].starts_with(r#"the metadata ["luxel", "tied"] is dropped"#), "{notes:?}");
+    Ok(())
+}
+
+#[test]
 fn only_passes_over_an_array_of_text() -> Result<()> {
     let file = tempfile::NamedTempFile::new()?;
     let mut archive = ZipWriter::new(File::create(&file)?);
