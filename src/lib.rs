@@ -97,6 +97,8 @@ mod manual {
     mod performance {}
     #[doc = include_str!("../docs/second-order.md")]
     mod second_order {}
+    #[doc = include_str!("../docs/shared-library.md")]
+    mod shared_library {}
     #[doc = include_str!("../docs/training.md")]
     mod training {}
     #[doc = include_str!("../docs/tutorial.md")]
