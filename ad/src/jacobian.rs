@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use luxel_core::internal::{Operation, Recording, Shape, TensorInternals};
+use luxel_core::internal::{Operation, Recording, Shape, TensorInternals, is_exporting};
 use luxel_core::{Result, Tensor, Tree, concat, ensure};
 
 use crate::by_sample;
@@ -10,6 +10,7 @@ use crate::forward::{jvp, or_zeros, record};
 use crate::linear::{derivative_of, transpose};
 use crate::reverse::grad;
 use crate::rules::is_reverse_only;
+use crate::scan;
 use crate::vmap::{or_repeated, replay_batched};
 
 /// Unless a chunk width is given, it is as large as keeps each intermediate below this size.
@@ -83,12 +84,25 @@ impl Sweeper {
     pub fn run(&self, count: usize, seeds: impl Fn(&Tensor) -> Tensor) -> Result<Tensor> {
         let input = &self.map.inputs()[0];
         let all = Tensor::arange(count).on(input.device());
-        let mut parts = Vec::new();
-        for indices in if count == 0 { vec![all] } else { all.chunks(0, self.chunk) } {
+        let sweep = |indices: &Tensor| -> Result<Tensor> {
             let shape: Shape = [indices.len()].iter().chain(input.shape()).copied().collect();
-            let batch = seeds(&indices).cast(input.dtype()).broadcast_to(shape);
+            let batch = seeds(indices).cast(input.dtype()).broadcast_to(shape);
             let results = replay_batched(&self.map, vec![batch], indices.len())?;
-            parts.extend(or_repeated(results, self.map.outputs(), indices.len()));
+            Ok(or_repeated(results, self.map.outputs(), indices.len()).remove(0))
+        };
+        let (whole, mut done) = (count / self.chunk, 0);
+        let mut parts = Vec::new();
+        // Exported code must not grow with the number of chunks.
+        if whole > 1 && is_exporting() {
+            done = whole * self.chunk;
+            let chunks = all.slice(0, ..done).reshape([whole, self.chunk]);
+            let ((), swept) = scan(|(), indices| Ok(((), sweep(indices)?)), &(), &chunks)?;
+            parts.push(swept.reshape([&[done], &swept.shape()[2..]].concat()));
+        }
+        for indices in
+            if count == 0 { vec![all] } else { all.slice(0, done..).chunks(0, self.chunk) }
+        {
+            parts.push(sweep(&indices)?);
         }
         Ok(if parts.len() == 1 { parts.remove(0) } else { concat(parts, 0) })
     }

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 
 use luxel_core::internal::{
     Call, Charge, Meter, Recent, Recording, Spec, Switches, TensorInternals, enforce_budget,
-    hide_derivatives, is_exporting, lock,
+    hide_derivatives, is_exporting, lock, outside_export,
 };
 use luxel_core::{Result, Tensor, Tree, ensure};
 
@@ -168,11 +168,12 @@ impl<X: Tree, Y: Tree> Compiled<X, Y> {
     /// Those of the function when it is traced, which include reading a value, and an index out of
     /// range when it runs.
     pub fn call(&self, x: &X) -> Result<Y> {
-        // An export must see inside the function, and its trace must not be kept.
-        if is_exporting() {
-            return (self.shared.f)(x);
-        }
         let inputs = x.leaves();
+        // An export traces the function in its own way, which no plan should keep.
+        if is_exporting() {
+            let is_traced = inputs.iter().any(Tensor::is_traced);
+            return if is_traced { (self.shared.f)(x) } else { outside_export(|| self.call(x)) };
+        }
         let (signature, traced) = self.trace(x, &inputs)?;
         Ok(signature.output.with_leaves(traced.run(&inputs)?))
     }

@@ -19,6 +19,7 @@ pub type Arguments = SmallVec<[Id; 3]>;
 
 /// What a node computes. The numbers of constants, hosts and loops are indices into [`Tables`].
 #[derive(Clone, PartialEq, Eq, Hash)]
+#[doc(hidden)]
 pub enum Opcode {
     Input(usize),
     Constant(usize),
@@ -50,6 +51,7 @@ pub enum Opcode {
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
+#[doc(hidden)]
 pub struct Node {
     pub op: Opcode,
     pub arguments: Arguments,
@@ -61,6 +63,7 @@ pub struct Node {
 
 /// What all the graphs of one function share.
 #[derive(Default)]
+#[doc(hidden)]
 pub struct Tables {
     pub constants: Vec<Array>,
     /// What the function's own constants were made from.
@@ -75,17 +78,20 @@ pub struct Tables {
 }
 
 #[derive(Clone, Default)]
+#[doc(hidden)]
 pub struct Dataflow {
     pub nodes: Vec<Node>,
     pub outputs: Vec<Id>,
     known: FxHashMap<Node, Id>,
 }
 
+#[doc(hidden)]
 impl Node {
     pub fn shape(&self) -> &[usize] {
         &self.spec.shape
     }
 
+    #[expect(clippy::len_without_is_empty, reason = "a node is no collection")]
     pub fn len(&self) -> usize {
         self.shape().iter().product()
     }
@@ -152,6 +158,7 @@ impl Index<Id> for Dataflow {
     }
 }
 
+#[doc(hidden)]
 impl Dataflow {
     /// Adds a node as it is, unless there is an equal one.
     pub fn insert(&mut self, node: Node) -> Id {

@@ -17,6 +17,7 @@ pub struct Portable {
     pub tables: Tables,
 }
 
+#[doc(hidden)]
 impl Portable {
     pub fn new(recording: &Recording) -> Result<Self> {
         let (trace, outputs) = Graph::new(recording, false)?;

@@ -56,8 +56,8 @@ pub mod internal {
         Attempt, AxisFlow, Call, CarryTag, CustomRules, Derivation, Derivatives, Feed, Flat, Graph,
         InputTotals, Op, Operation, Pointwise, Recording, Results, Rule, Scan, Scope, ScopeKind,
         Subgraph, Threading, ValueId, Yield, apply, apply_fused, attempt, exporting, follow_axis,
-        hide_derivatives, inside_layer, is_exporting, is_need_of_values, seal, trace_formula,
-        tracing_scopes,
+        hide_derivatives, inside_layer, is_exporting, is_need_of_values, outside_export, seal,
+        trace_formula, tracing_scopes,
     };
     /// The trait without the derive macro of the same name.
     pub use crate::tree::Tree;

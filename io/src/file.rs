@@ -10,6 +10,7 @@ use luxel_core::{Error, ErrorKind, Result, ensure};
 pub use replace::{remove_abandoned_drafts, replace};
 
 /// Runs `work`, and puts the path in front of its error.
+#[doc(hidden)]
 pub fn naming<T>(path: &Path, work: impl FnOnce() -> Result<T>) -> Result<T> {
     work().map_err(|error| error.during(format_args!("{path:?}")))
 }

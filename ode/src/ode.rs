@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use luxel_core::extend::{ensure, has_values, is_traced};
+use luxel_core::extend::{ensure, has_values, is_exporting, is_traced};
 use luxel_core::{DType, Result, Tensor, Tree};
 use luxel_device_utils::Transfer;
 
@@ -208,6 +208,7 @@ impl<Y: Tree + Send + Sync + 'static, P: Tree + Send + Sync + 'static> Ode<Y, P>
         let solver = &equation.solver;
         let is_worthwhile = solver.gradients == Gradients::Steps
             && !solver.is_eager
+            && !is_exporting()
             && !has_values(&(y.clone(), p.clone()))
             && equation.can_unroll(times, dtype, solver.unroll_limit);
         is_worthwhile.then(|| equation.unrolled((y, p), times, None)).transpose()

@@ -4,9 +4,9 @@ use std::fmt::Write as _;
 use std::path::Path;
 use std::process::Command;
 
+use luxel::Element;
 use luxel::export::{CLibrary, Function};
 use luxel::prelude::*;
-use luxel::Element;
 
 /// Each compiler with its language and its level of optimisation.
 pub const COMPILERS: [&str; 4] = [
@@ -21,8 +21,13 @@ const WARNINGS: &str = "-Wall -Wextra -Wpedantic -Wshadow -Werror";
 /// Runs a command in a folder, and gives what it prints. It panics if that fails.
 #[track_caller]
 pub fn run_in(folder: &Path, command: &str) -> Vec<u8> {
-    let output = Command::new("sh").args(["-c", command]).current_dir(folder).output().expect("there is a shell");
-    let [printed, errors] = [&output.stdout, &output.stderr].map(|text| String::from_utf8_lossy(text));
+    let output = Command::new("sh")
+        .args(["-c", command])
+        .current_dir(folder)
+        .output()
+        .expect("there is a shell");
+    let [printed, errors] =
+        [&output.stdout, &output.stderr].map(|text| String::from_utf8_lossy(text));
     assert!(output.status.success(), "{command}: {}\n{printed}\n{errors}", output.status);
     output.stdout
 }
@@ -47,8 +52,14 @@ fn to_bytes(x: &Tensor) -> Result<Vec<u8>> {
 }
 
 fn from_bytes(bytes: &[u8], like: &Tensor) -> Result<Tensor> {
-    fn decode<T: Element, const SIZE: usize>(bytes: &[u8], element: fn([u8; SIZE]) -> T) -> Result<Tensor> {
-        Tensor::from_vec(bytes.as_chunks().0.iter().copied().map(element).collect(), [bytes.len() / SIZE])
+    fn decode<T: Element, const SIZE: usize>(
+        bytes: &[u8],
+        element: fn([u8; SIZE]) -> T,
+    ) -> Result<Tensor> {
+        Tensor::from_vec(
+            bytes.as_chunks().0.iter().copied().map(element).collect(),
+            [bytes.len() / SIZE],
+        )
     }
     let flat = match like.dtype() {
         F32 => decode(bytes, f32::from_ne_bytes),
@@ -65,8 +76,11 @@ fn host(inputs: &[Tensor], outputs: &[Tensor]) -> String {
     let (mut before, mut arguments, mut after) = (String::new(), String::new(), String::new());
     for (index, x) in inputs.iter().chain(outputs).enumerate() {
         let (name, len) = (c_type(x.dtype()), x.len());
-        writeln!(before, "{name} *a{index} = ({name} *)calloc({}, sizeof({name}));", len.max(1)).unwrap();
-        let transfer = |verb, stream| format!("if ({verb}(a{index}, sizeof({name}), {len}, {stream}) != {len}) return 1;\n");
+        writeln!(before, "{name} *a{index} = ({name} *)calloc({}, sizeof({name}));", len.max(1))
+            .unwrap();
+        let transfer = |verb, stream| {
+            format!("if ({verb}(a{index}, sizeof({name}), {len}, {stream}) != {len}) return 1;\n")
+        };
         if index < inputs.len() {
             before += &transfer("fread", "stdin");
         } else {
@@ -95,18 +109,27 @@ pub fn run_exported<X: Tree, Y: Tree>(
 ) -> Result<Result<Y, u8>> {
     let folder = tempfile::tempdir()?;
     let like = std::cell::RefCell::new(None);
-    let noting = |x: &X| f(x).inspect(|y| *like.borrow_mut() = Some(y.map_leaves(Tensor::zeros_like)));
+    let noting =
+        |x: &X| f(x).inspect(|y| *like.borrow_mut() = Some(y.map_leaves(Tensor::zeros_like)));
     { library }.function("f", Function::new(noting, x)).write(&folder)?;
     let like = like.take().expect("it was traced");
 
     let (inputs, outputs) = (x.leaves(), like.leaves());
     std::fs::write(folder.path().join("host.c"), host(&inputs, &outputs))?;
-    std::fs::write(folder.path().join("inputs"), inputs.iter().map(to_bytes).collect::<Result<Vec<_>>>()?.concat())?;
-    let printed = run_in(folder.path(), &format!("{compiler} {WARNINGS} host.c -lm -o host && ./host <inputs"));
+    std::fs::write(
+        folder.path().join("inputs"),
+        inputs.iter().map(to_bytes).collect::<Result<Vec<_>>>()?.concat(),
+    )?;
+    let printed = run_in(
+        folder.path(),
+        &format!("{compiler} {WARNINGS} host.c -lm -o host && ./host <inputs"),
+    );
     let (&status, mut bytes) = printed.split_first().expect("the status comes first");
     if status != 0 {
         return Ok(Err(status));
     }
-    let output = |y: &Tensor| from_bytes(bytes.split_off(..y.len() * y.dtype().size()).expect("all is printed"), y);
+    let output = |y: &Tensor| {
+        from_bytes(bytes.split_off(..y.len() * y.dtype().size()).expect("all is printed"), y)
+    };
     Ok(Ok(like.with_leaves(outputs.iter().map(output).collect::<Result<Vec<_>>>()?)))
 }

@@ -12,6 +12,7 @@ use crate::dataflow::{Arguments, Dataflow, Id, Node, Opcode};
 
 /// The body's `Input(i)` is fed by the loop's argument i. A `While` has one more result than yields: its
 /// count. Its stacks, and those of a `Counted` loop, are tapes, whose shapes show one step.
+#[doc(hidden)]
 pub struct ScanGraph {
     pub trips: Trips,
     pub is_over_members: bool,

@@ -6,8 +6,8 @@ pub use luxel_lib_kernels::ensure;
 pub use trace::{Equation, Trace, Value, trace};
 
 use crate::internals::TensorInternals;
-pub use crate::trace::is_differentiating;
 use crate::trace::needs_values;
+pub use crate::trace::{is_differentiating, is_exporting};
 use crate::tree::check_same_leaves;
 use crate::{Result, Tensor, Tree};
 

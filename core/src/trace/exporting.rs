@@ -53,7 +53,15 @@ pub fn exporting<R>(trace: impl FnOnce() -> R) -> (R, Origins) {
     (trace(), EXPORT.take().unwrap_or_default())
 }
 
+/// Runs `work` as if no export were tracing.
 #[doc(hidden)]
+pub fn outside_export<R>(work: impl FnOnce() -> R) -> R {
+    let _restore = Restore(EXPORT.take());
+    work()
+}
+
+/// Whether the current function is being traced for export. A solver should then keep its loops as loops,
+/// however few their steps.
 pub fn is_exporting() -> bool {
     EXPORT.with_borrow(Option::is_some)
 }

@@ -18,7 +18,7 @@ mod threading;
 
 pub use axes::{AxisFlow, follow_axis};
 pub use call::{Call, CustomRules, Derivation, Derivatives, Flat, Rule};
-pub use exporting::{exporting, inside_layer, is_exporting};
+pub use exporting::{exporting, inside_layer, is_exporting, outside_export};
 pub use fuse::{Pointwise, apply_fused, trace_formula};
 pub use graph::{Graph, GraphStep, ValueId};
 pub(crate) use needs_values::needs_values;

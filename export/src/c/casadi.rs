@@ -17,7 +17,8 @@ use super::unit::Unit;
 use crate::function::{Function, Named, tensors, trace};
 
 /// The prefix of each function that CasADi may look for.
-pub const DERIVATIVES: [&str; 6] = ["", "jac_", "fwd1_", "adj1_", "jac_jac_", "jac_adj1_"];
+pub const DERIVATIVES: [&str; 7] =
+    ["", "jac_", "fwd1_", "adj1_", "jac_jac_", "jac_fwd1_", "jac_adj1_"];
 
 /// The endings of the symbols that describe one.
 pub const DESCRIPTIONS: [&str; 7] =
@@ -227,8 +228,9 @@ pub fn external(unit: &mut Unit, symbol: &str, function: &Function) -> Result<[S
         Structure,
         "CasADi needs an input and an output"
     );
-    let (jacobian, adjoint) = (f.jacobian(), f.adjoint());
-    let all = [&f, &jacobian, &f.forward(), &adjoint, &jacobian.jacobian(), &adjoint.jacobian()];
+    let first = [f.jacobian(), f.forward(), f.adjoint()];
+    let second = first.each_ref().map(External::jacobian);
+    let all = [&f].into_iter().chain(&first).chain(&second);
     let [mut declarations, mut definitions] = [String::new(), String::new()];
     for (prefix, external) in DERIVATIVES.iter().zip(all) {
         let symbol = format!("{prefix}{symbol}");

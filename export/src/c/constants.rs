@@ -1,6 +1,6 @@
 //! A program's constants: static arrays, or loops for those that grow with a batch or a sequence.
 
-use luxel_core::internal::{Array, Layout, TensorInternals};
+use luxel_core::internal::{Array, Layout, TensorInternals, Write};
 use luxel_core::{DType, Device, Result, Tensor};
 
 use super::routine::{Kernel, Routine};
@@ -16,6 +16,21 @@ const MAX_EXACT: f64 = (1_u64 << 52) as f64;
 impl Routine<'_> {
     pub fn constant(&mut self, array: &Array) -> Result<Pointer> {
         let x = Tensor::plain(array.clone()).moved(Device::Cpu)?;
+        let distinct = without_repeats(&x)?;
+        if x.len() <= MAX_PLAIN || distinct.len() == x.len() {
+            return self.written(&x);
+        }
+        let distinct = self.written(&distinct)?.row_major(distinct.shape());
+        let whole = self.temporary(distinct.scalar(), x.shape());
+        self.copy(
+            &distinct.with_layout(distinct.layout.broadcast(x.shape())),
+            &whole,
+            Write::Replace,
+        );
+        Ok(whole.buffer)
+    }
+
+    fn written(&mut self, x: &Tensor) -> Result<Pointer> {
         let (scalar, values) = (Scalar::of(x.dtype()), x.cast(DType::F64).to_vec::<f64>()?);
         let is_exact = scalar.is_float() || values.iter().all(|value| value.abs() < MAX_EXACT);
         if values.len() > MAX_PLAIN && is_exact {
@@ -41,6 +56,16 @@ impl Routine<'_> {
         self.call(Kernel::new("pattern").writes("y", &y), scalar, &body);
         y.buffer
     }
+}
+
+/// The first slice along each axis whose slices are all the same.
+fn without_repeats(x: &Tensor) -> Result<Tensor> {
+    (0..x.rank()).try_fold(x.clone(), |x, axis| {
+        let first = x.slice(axis, ..1);
+        let repeats =
+            x.array()?.has_same_bits(first.broadcast_to(x.shape()).contiguous()?.array()?);
+        if repeats { first.contiguous() } else { Ok(x) }
+    })
 }
 
 /// Evenly spaced whole numbers, such as the indices of a batch.

@@ -20,3 +20,10 @@
 #else
 #define LUXEL_RESTRICT
 #endif
+
+/* GCC vectorises a short loop well only if it has not unrolled the whole of it first. */
+#if defined(__GNUC__) && __GNUC__ >= 8 && !defined(__clang__)
+#define LUXEL_LANES _Pragma("GCC unroll 4")
+#else
+#define LUXEL_LANES
+#endif

@@ -17,6 +17,7 @@ const MAX_LINKS: usize = 40;
 const MAX_DRAFT_AGE: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// Writes a file beside `path` and renames it, so that `path` is always whole: old or new.
+#[doc(hidden)]
 pub fn replace(path: &Path, contents: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
     let fill = |file: &File| -> Result<()> {
         let mut writer = BufWriter::new(file);

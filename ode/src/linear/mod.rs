@@ -10,7 +10,7 @@ use std::sync::Arc;
 use banded::Banded;
 use luxel_ad::extend::sparsity;
 use luxel_ad::{jvp, vmap};
-use luxel_core::extend::has_values;
+use luxel_core::extend::{has_values, is_exporting};
 use luxel_core::{Result, Tensor};
 use luxel_device_utils::Transfer;
 use pattern::Pattern;
@@ -37,8 +37,9 @@ impl Factors {
     ) -> Result<Self> {
         let size = y.len();
         // Where there are values, the function may branch on them.
-        let rows =
-            (size > MAX_SMALL && !has_values(y)).then(|| sparsity(|y| Ok(linear(y)? + f(y)?), y));
+        // A band is factored in plain Rust, which cannot be exported.
+        let rows = (size > MAX_SMALL && !has_values(y) && !is_exporting())
+            .then(|| sparsity(|y| Ok(linear(y)? + f(y)?), y));
         let pattern = rows.transpose()?.flatten().and_then(Pattern::banded);
         let seeds =
             pattern.as_ref().map_or_else(|| Ok(Tensor::eye(size, y.dtype())), Pattern::seeds)?;

@@ -5,7 +5,7 @@ use crate::c::syntax::{Scalar, fill, sizes};
 use crate::c::view::{View, nest};
 
 /// The rows of the result that `panels.c` keeps in registers.
-pub const PANEL_ROWS: usize = 4;
+const PANEL_ROWS: usize = 4;
 
 /// The most terms of a sum that is kept in its own type: in one sequence, and in the pieces of `panels.c`.
 const MAX_NARROW_DEPTH: usize = 1 << 10;
@@ -44,16 +44,9 @@ pub fn suits_panels([m, n, k]: [usize; 3]) -> bool {
 /// `find_b` is any statements that `b` needs.
 pub fn panels(scalar: Scalar, [m, n, k]: [usize; 3], [a, b, c]: [&str; 3], find_b: &str) -> String {
     let width = if scalar == Scalar::F32 && n > 8 { 16 } else { 8 };
-    let [rows, width, depth] = [PANEL_ROWS, width, k.min(128)].map(|size| size.to_string());
-    let places = [
-        ("a", a),
-        ("b", b),
-        ("c", c),
-        ("find_b", find_b),
-        ("rows", &rows),
-        ("width", &width),
-        ("depth", &depth),
-    ];
+    let [width, depth] = [width, k.min(128)].map(|size| size.to_string());
+    let places =
+        [("a", a), ("b", b), ("c", c), ("find_b", find_b), ("width", &width), ("depth", &depth)];
     sizes(&[("m", m), ("n", n), ("k", k)]) + &fill(include_str!("templates/panels.c"), &places)
 }
 
@@ -76,7 +69,10 @@ impl Routine<'_> {
         } else {
             let sum = if k > MAX_NARROW_DEPTH { scalar.wide() } else { scalar };
             let (template, lanes) = if b.strides[0] == 1 && k >= 8 {
-                (include_str!("templates/dots.c"), 8)
+                (
+                    include_str!("templates/dots.c"),
+                    if sum == Scalar::F32 && k >= 16 { 16 } else { 8 },
+                )
             } else {
                 (include_str!("templates/rows.c"), n.min(32))
             };

@@ -2,7 +2,7 @@ for (ptrdiff_t i = 0; i < m; i++) {
     for (ptrdiff_t j = 0; j < n; j++) {
         ${sum} sums[${lanes}] = {0}, total = 0;
         for (ptrdiff_t first = 0; first + ${lanes} <= k; first += ${lanes}) {
-            for (ptrdiff_t lane = 0; lane < ${lanes}; lane++) {
+            LUXEL_LANES for (ptrdiff_t lane = 0; lane < ${lanes}; lane++) {
                 const ptrdiff_t term = first + lane;
                 sums[lane] = luxel_multiply_add_${sum_suffix}((${sum})${a}, (${sum})${b}, sums[lane]);
             }
