@@ -79,6 +79,8 @@ mod manual {
     mod differentiation {}
     #[doc = include_str!("../docs/distributed.md")]
     mod distributed {}
+    #[doc = include_str!("../docs/export-c.md")]
+    mod export_c {}
     #[doc = include_str!("../docs/extending.md")]
     mod extending {}
     #[doc = include_str!("../docs/files.md")]

@@ -370,3 +370,21 @@ fn loops_on_a_few_doubles_have_the_same_bits_without_machine_code() -> Result<()
     assert_eq!(compile(all).call(&at)?, interpreted.call(&at)?);
     Ok(())
 }
+
+#[test]
+fn a_scan_may_stack_a_constant() -> Result<()> {
+    for (steps, checkpoints) in
+        [(0, Checkpoints::Off), (3, Checkpoints::Off), (20, Checkpoints::SquareRoot)]
+    {
+        let f = move |x: &Tensor| {
+            let step = |sum: &Tensor, x: &Tensor| Ok((sum + x, Tensor::from([1.0, 2.0])));
+            scan_with(step, &Tensor::from(0.0), x, LoopOptions::new().checkpoints(checkpoints))
+        };
+        let x = Tensor::ones([steps], F64);
+        let expected =
+            (Tensor::from(steps as f64), Tensor::from([1.0, 2.0]).broadcast_to([steps, 2]));
+        assert_eq!(f(&x)?, expected);
+        assert_eq!(compile(f).call(&x)?, expected);
+    }
+    Ok(())
+}

@@ -3,6 +3,7 @@
 mod bindings;
 #[path = "../support/c_host.rs"]
 mod c_host;
+mod example;
 mod failures;
 mod kernels;
 mod loops;

@@ -4,7 +4,8 @@ use std::sync::{Arc, OnceLock};
 
 use luxel_compile::compile;
 use luxel_core::internal::{
-    Call, Feed, Recording, Rule, Scan, Scope, ScopeKind, Subgraph, TensorInternals, Trips, Yield,
+    Call, Feed, Recording, Rule, Scan, Scope, ScopeKind, Spec, Subgraph, TensorInternals, Trips,
+    Yield,
 };
 use luxel_core::{Result, Tensor};
 
@@ -87,6 +88,8 @@ impl ScanBuilder {
 pub fn apply_scan(scan: &Arc<Scan>, arguments: &[Tensor]) -> Result<Vec<Tensor>> {
     if scan.yields.is_empty() {
         return Ok(Vec::new());
+    } else if let ([], Trips::Fixed(steps)) = (arguments, scan.trips) {
+        return without_arguments(scan, steps);
     }
     let (own, compiled) = (scan.clone(), OnceLock::new());
     let body = move |x: &[Tensor]| {
@@ -102,4 +105,17 @@ pub fn apply_scan(scan: &Arc<Scan>, arguments: &[Tensor]) -> Result<Vec<Tensor>>
     let call =
         Call::new(scan.name(), Arc::new(body), Rule::Scan(scan.clone()), scan.result_specs());
     Arc::new(call).apply(&arguments.iter().collect::<Vec<_>>())
+}
+
+/// Every step gives the same constants. No trace could record such a loop, since it has no input to follow.
+fn without_arguments(scan: &Scan, steps: usize) -> Result<Vec<Tensor>> {
+    let specs = scan.result_specs();
+    if steps == 0 {
+        return Ok(specs.iter().map(Tensor::like).collect());
+    }
+    let result = |((y, &kind), spec): ((Tensor, &Yield), &Spec)| match kind {
+        Yield::Summed => y * steps as f64,
+        Yield::Stacked | Yield::Carry(_) => y.broadcast_to(&spec.shape),
+    };
+    Ok(scan.body.run(&[])?.into_iter().zip(&scan.yields).zip(&specs).map(result).collect())
 }

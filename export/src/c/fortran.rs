@@ -26,7 +26,7 @@ fn declaration(intent: &str, x: &Argument) -> String {
     let reversed = x.shape.iter().rev().map(|&len| extent(len));
     let axes = match x.shape.len() {
         0 => String::new(),
-        ..=MAX_RANK => format!("({})", Vec::from_iter(reversed).join(",")),
+        1..=MAX_RANK => format!("({})", Vec::from_iter(reversed).join(",")),
         _ => format!("({})", extent(x.len())),
     };
     let (kind, array) = (
