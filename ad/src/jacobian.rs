@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use luxel_core::internal::{Operation, Recording, Shape, TensorInternals};
+use luxel_core::internal::{Operation, Recording, Shape, TensorInternals, export_style};
 use luxel_core::{Result, Tensor, Tree, concat, ensure};
 
 use crate::by_sample;
@@ -75,7 +75,8 @@ impl Sweeper {
             .flat_map(|operation| operation.results)
             .chain(map.inputs())
             .map(Tensor::len);
-        let chunk = chunk.unwrap_or((CHUNK_ELEMENTS / sizes.max().unwrap_or(0).max(1)).max(1));
+        let budget = if export_style().is_for_any_size { usize::MAX } else { CHUNK_ELEMENTS };
+        let chunk = chunk.unwrap_or((budget / sizes.max().unwrap_or(0).max(1)).max(1));
         Self { map, is_forward, chunk }
     }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use luxel_core::internal::{Call, Derivatives, Rule, TensorInternals, hide_derivatives};
+use luxel_core::internal::{Call, Rule, TensorInternals, hide_derivatives};
 use luxel_core::{Result, Tensor, Tree};
 
 type Function<X, Y> = Arc<dyn Fn(&X) -> Result<Y> + Send + Sync>;
@@ -16,11 +16,6 @@ pub struct Retraced<X, Y> {
     name: &'static str,
     function: Function<X, Y>,
     reads_values: bool,
-}
-
-/// Unlike a checkpoint's, these calls may share their work with others.
-fn unfenced(call: Call) -> Call {
-    Call { rule: Rule::Recompute(Some(Derivatives::new(unfenced))), ..call }
 }
 
 impl<X: Tree + Send + Sync + 'static, Y: Tree + 'static> Retraced<X, Y> {
@@ -66,7 +61,7 @@ impl<X: Tree + Send + Sync + 'static, Y: Tree + 'static> Retraced<X, Y> {
         };
         let outputs = y.leaves().iter().map(|leaf| leaf.spec().owned()).collect();
         let call = Call::new(self.name, Arc::new(body), Rule::Recompute(None), outputs);
-        Arc::new(unfenced(Call { is_opaque: self.reads_values, ..call }))
+        Arc::new(Call { is_opaque: self.reads_values, ..call }.unfenced())
     }
 }
 

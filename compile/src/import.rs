@@ -163,7 +163,7 @@ impl Importer {
         Ok(Some(results))
     }
 
-    /// Inlines a call, unless it is a loop or its body reads values.
+    /// Inlines a call, unless it is a loop, names a composite, or has a body that reads values.
     fn call(&mut self, call: &Arc<Call>, arguments: &[Id]) -> Result<Vec<Id>> {
         if let Rule::Scan(scan) = &call.rule
             && let Some(results) = self.scan(scan, arguments)?
@@ -172,7 +172,8 @@ impl Importer {
         }
         let like: Vec<_> = arguments.iter().map(|&id| Tensor::like(&self.graph[id].spec)).collect();
         let trace = || hide_derivatives(|| attempt(|| Recording::trace(&like, &*call.body)));
-        match if call.is_opaque { Attempt::NeedsValues } else { trace()? } {
+        let is_kept = call.is_opaque || call.composite.is_some();
+        match if is_kept { Attempt::NeedsValues } else { trace()? } {
             Attempt::Traced(recording) => {
                 call.check_shapes(recording.outputs())?;
                 self.switches = self.switches.and(call.switches);

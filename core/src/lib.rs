@@ -59,6 +59,7 @@ pub mod internal {
         hide_derivatives, inside_layer, is_exporting, is_need_of_values, seal, trace_formula,
         tracing_scopes,
     };
+    pub use crate::trace::{CellKind, Composite, ExportStyle, NormKind, export_style, named};
     /// The trait without the derive macro of the same name.
     pub use crate::tree::Tree;
     pub use crate::tree::{

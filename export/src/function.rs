@@ -145,7 +145,8 @@ pub(crate) fn trace(f: impl FnOnce(&[Tensor]) -> Result<Named>, like: &[Tensor])
         Ok(Traced { portable: Portable::new(&recording)?, outputs })
     });
     let traced = traced?;
-    let refused = host_calls(&traced.portable).find(|call| HostCall::of(call).is_none());
+    let refused = host_calls(&traced.portable)
+        .find(|call| call.composite.is_none() && HostCall::of(call).is_none());
     match refused.cloned() {
         Some(call) => {
             let message = format!(

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use luxel_compile::internal::suits_lanes;
 use luxel_core::internal::{
-    Feed, Op, Operation, Recording, Rule, Scan, TensorInternals, Trips, Yield,
+    Feed, Op, Operation, Recording, Rule, Scan, TensorInternals, Trips, Yield, export_style,
 };
 use luxel_core::{Result, Tensor};
 
@@ -76,7 +76,7 @@ fn over_members(
     is_batched: &[bool],
     size: usize,
 ) -> Result<Option<Vec<Tensor>>> {
-    if size < MIN_LANES {
+    if size < MIN_LANES || export_style().batches_loops {
         return Ok(None);
     }
     let mut builder = ScanBuilder::new();

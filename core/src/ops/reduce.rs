@@ -10,7 +10,7 @@ use super::concat;
 use crate::error::OrPanic;
 use crate::internals::TensorInternals;
 use crate::tensor::Tensor;
-use crate::trace::apply;
+use crate::trace::{Composite, apply, named};
 
 /// The axes that a reduction removes: `..` for all, one axis, an array or a range of them.
 /// [`keep`] leaves them in place with length one.
@@ -194,7 +194,8 @@ impl Tensor {
     pub fn softmax(&self, axis: usize) -> Self {
         self.checked_axes("softmax", axis);
         let weights = (self - self.peak(axis)).exp();
-        &weights / weights.sum(keep(axis))
+        let y = &weights / weights.sum(keep(axis));
+        named(y, || Some((Composite::Softmax { axis }, vec![self.clone()])))
     }
 
     /// x − log Σ eˣ along an axis.
@@ -202,7 +203,8 @@ impl Tensor {
     pub fn log_softmax(&self, axis: usize) -> Self {
         self.checked_axes("log_softmax", axis);
         let shifted = self - self.peak(axis);
-        &shifted - shifted.exp().sum(keep(axis)).log()
+        let y = &shifted - shifted.exp().sum(keep(axis)).log();
+        named(y, || Some((Composite::LogSoftmax { axis }, vec![self.clone()])))
     }
 
     /// The maximum as a constant: a shift that keeps exponentials in range, and cancels.

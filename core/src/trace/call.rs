@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use luxel_lib_kernels::internal::{Spec, Switches};
 
+use super::composite::Composite;
 use super::exporting::note_origin;
 use super::node::{Node, Op, Role};
 use super::scan::Scan;
@@ -95,6 +96,8 @@ pub struct Call {
     pub zero_outputs: Vec<usize>,
     /// What a compiled function allows, which also binds any plan that inlines it.
     pub switches: Switches,
+    /// Set if it only gives a name to its last inputs.
+    pub composite: Option<Composite>,
 }
 
 #[doc(hidden)]
@@ -112,7 +115,14 @@ impl Call {
             batched_inputs: None,
             zero_outputs: Vec::new(),
             switches: Switches::ALL_ON,
+            composite: None,
         }
+    }
+
+    /// Has transforms run the body again. Unlike a checkpoint's, its work may be shared with other calls.
+    #[must_use]
+    pub fn unfenced(self) -> Self {
+        Self { rule: Rule::Recompute(Some(Derivatives::new(Self::unfenced))), ..self }
     }
 
     /// The call that `derive` gives, compiled and kept if this one is compiled.

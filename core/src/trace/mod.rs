@@ -6,6 +6,7 @@
 
 mod axes;
 mod call;
+mod composite;
 mod exporting;
 mod fuse;
 mod graph;
@@ -18,7 +19,8 @@ mod threading;
 
 pub use axes::{AxisFlow, follow_axis};
 pub use call::{Call, CustomRules, Derivation, Derivatives, Flat, Rule};
-pub use exporting::{exporting, inside_layer, is_exporting};
+pub use composite::{CellKind, Composite, NormKind, named};
+pub use exporting::{ExportStyle, export_style, exporting, inside_layer, is_exporting};
 pub use fuse::{Pointwise, apply_fused, trace_formula};
 pub use graph::{Graph, GraphStep, ValueId};
 pub(crate) use needs_values::needs_values;

@@ -1,3 +1,6 @@
 //! ONNX files, both ways.
 
+mod export;
 mod proto;
+
+pub use export::OnnxFile;

@@ -8,7 +8,7 @@ use std::fmt;
 
 pub use cache::CustomActivation;
 pub(crate) use formulas::{SELU_ALPHA, SELU_SCALE};
-use luxel_core::internal::{Op, OrPanic, TensorInternals, apply};
+use luxel_core::internal::{Composite, Op, OrPanic, TensorInternals, apply, named};
 use luxel_core::{Description, Layer, Params, Result, Rng, State, Tensor, ensure};
 
 /// An elementwise function of floats. It is also a layer, without parameters.
@@ -105,10 +105,14 @@ impl Activation {
         self.check_options()?;
         // A primitive needs no fusing, and its rule can use its output.
         let is_primitive = matches!(self, Self::Relu | Self::Tanh | Self::Sigmoid);
-        match (!is_primitive).then(|| self.fused(x.spec())).flatten() {
-            Some(function) => apply(Op::Pointwise(function), &[x]),
-            None => Ok(formulas::composite(self, x)),
-        }
+        let y = match (!is_primitive).then(|| self.fused(x.spec())).flatten() {
+            Some(function) => apply(Op::Pointwise(function), &[x])?,
+            None => formulas::composite(self, x),
+        };
+        Ok(named(y, || {
+            let gelu = Composite::Gelu { uses_tanh: matches!(self, Self::Gelu) };
+            matches!(self, Self::Gelu | Self::GeluErf).then(|| (gelu, vec![x.clone()]))
+        }))
     }
 
     pub(crate) fn check_options(&self) -> Result<()> {

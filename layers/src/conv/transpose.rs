@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use luxel_core::internal::{ConvOptions, Primitive, Shape, WindowAxis, apply};
+use luxel_core::internal::{Composite, ConvOptions, Primitive, Shape, WindowAxis, apply, named};
 use luxel_core::{PadMode, Params, Result, State, Tensor, ensure};
 
 use super::{check_groups, check_image, filter_options, flipped_if};
@@ -114,15 +114,17 @@ impl Leaf for ConvTranspose {
             window: self.window.clone().padding(0).axes()?,
             groups: self.groups,
         });
-        let whole = apply(
-            Primitive::ConvInputGradient { options, space },
-            &[x, &flipped_if(self.flips_kernel, &ps["weight"])],
-        )?;
+        let weight = flipped_if(self.flips_kernel, &ps["weight"]);
+        let whole = apply(Primitive::ConvInputGradient { options, space }, &[x, &weight])?;
         let widths: Vec<_> = [0, 0].iter().chain(&extra).map(|&extra| (0, extra)).collect();
         let crop = |y: Tensor, (index, axis): (usize, &WindowAxis)| {
             y.slice(index, axis.before..y.shape()[index] - axis.after)
         };
         let y = (2..).zip(axes.iter()).fold(whole.pad(widths, PadMode::Constant(0.0)), crop);
+        let y = named(y, || {
+            let options = Arc::new(ConvOptions { window: axes, groups: self.groups });
+            Some((Composite::ConvTranspose(options), vec![x.clone(), weight]))
+        });
         bias_activation(y, self.affine.bias(ps), 1, &self.affine.activation)
     }
 }

@@ -1,6 +1,6 @@
 //! Scaled dot-product attention.
 
-use luxel_core::internal::TensorInternals;
+use luxel_core::internal::{Composite, TensorInternals, named};
 use luxel_core::{DType, Result, Rng, Tensor, ensure, keep};
 
 /// The options of [`attention`]. By default every query sees every key, scaled by 1/√width.
@@ -96,11 +96,19 @@ pub fn attention(q: &Tensor, k: &Tensor, v: &Tensor, options: &AttentionOptions)
             });
         weights.map(|weights| weights.matmul(v))
     };
+    let name = |y: Tensor, mask: Option<&Tensor>| {
+        named(y, || {
+            let is_causal = options.is_causal && mask.is_none();
+            let inputs = [q, k, v].into_iter().chain(mask).cloned().collect();
+            options.dropout.is_none().then_some((Composite::Attention { scale, is_causal }, inputs))
+        })
+    };
     let Some(mask) = options.mask.iter().cloned().chain(causal).reduce(|a, b| a & b) else {
-        return attend(scores);
+        return Ok(name(attend(scores)?, None));
     };
     // A row of nothing but −∞ would give NaN, in the derivatives too.
     let sees_any = mask.broadcast_to(scores.shape()).any(keep(last));
     let hidden = sees_any.select(q.zeros_shaped([]).full_like(f64::NEG_INFINITY), 0.0);
-    Ok(sees_any.select(attend(mask.select(scores, hidden))?, 0.0))
+    let y = sees_any.select(attend(mask.select(scores, hidden))?, 0.0);
+    Ok(name(y, options.mask.is_some().then_some(&mask)))
 }

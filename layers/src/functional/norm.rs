@@ -1,6 +1,6 @@
 //! Normalisations, without their weights and biases. Each variance is the biased one.
 
-use luxel_core::internal::TensorInternals;
+use luxel_core::internal::{Composite, NormKind, TensorInternals, named};
 use luxel_core::{Axes, Result, Tensor, ensure, keep};
 
 use crate::leaf::{expect_channels, expect_floats};
@@ -11,8 +11,9 @@ use crate::leaf::{expect_channels, expect_floats};
 ///
 /// If `x` is not floats or has fewer axes, or ε is negative or not finite.
 pub fn layer_norm(x: &Tensor, axes: usize, epsilon: f64) -> Result<Tensor> {
-    let axes = last_axes(x, axes).map_err(|error| error.during("layer_norm"))?;
-    scaled(&(x - x.mean(axes.clone())), axes, epsilon)
+    let last = last_axes(x, axes).map_err(|error| error.during("layer_norm"))?;
+    let y = scaled(&(x - x.mean(last.clone())), last, epsilon)?;
+    Ok(named_norm(y, NormKind::Layer, epsilon, &[x], &x.shape()[x.rank() - axes..]))
 }
 
 /// x / √(mean(x²) + ε) over the last `axes` axes.
@@ -21,7 +22,8 @@ pub fn layer_norm(x: &Tensor, axes: usize, epsilon: f64) -> Result<Tensor> {
 ///
 /// If `x` is not floats or has fewer axes, or ε is negative or not finite.
 pub fn rms_norm(x: &Tensor, axes: usize, epsilon: f64) -> Result<Tensor> {
-    scaled(x, last_axes(x, axes).map_err(|error| error.during("rms_norm"))?, epsilon)
+    let y = scaled(x, last_axes(x, axes).map_err(|error| error.during("rms_norm"))?, epsilon)?;
+    Ok(named_norm(y, NormKind::Rms, epsilon, &[x], &x.shape()[x.rank() - axes..]))
 }
 
 /// (x − mean) / √(variance + ε) over each group of a sample's channels, for `[batch, channels, ..]`.
@@ -38,7 +40,8 @@ pub fn group_norm(x: &Tensor, groups: usize, epsilon: f64) -> Result<Tensor> {
         "group_norm: {groups} groups do not divide {channels} channels"
     );
     let each = channels / groups * x.shape()[2..].iter().product::<usize>();
-    Ok(layer_norm(&x.reshape([batch, groups, each]), 1, epsilon)?.reshape(x.shape()))
+    let y = layer_norm(&x.reshape([batch, groups, each]), 1, epsilon)?.reshape(x.shape());
+    Ok(named_norm(y, NormKind::Group(groups), epsilon, &[x], &[channels]))
 }
 
 /// (x − mean) / √(variance + ε) over each channel of a sample, for `[batch, channels, ..space]`.
@@ -53,7 +56,8 @@ pub fn instance_norm(x: &Tensor, epsilon: f64) -> Result<Tensor> {
         "instance_norm: expected shape [batch, channels, ..space], got {:?}",
         x.shape()
     );
-    layer_norm(x, x.rank() - 2, epsilon)
+    let y = layer_norm(x, x.rank() - 2, epsilon)?;
+    Ok(named_norm(y, NormKind::Instance, epsilon, &[x], &x.shape()[1..2]))
 }
 
 /// The mean and the variance of each channel of `[batch, channels, ..]`. An empty batch gives 0
@@ -96,7 +100,24 @@ pub fn batch_norm(x: &Tensor, mean: &Tensor, variance: &Tensor, epsilon: f64) ->
             expected.spec()
         );
     }
-    Ok((x - mean.along(1, x.rank())) * (variance + epsilon).rsqrt().along(1, x.rank()))
+    let y = (x - mean.along(1, x.rank())) * (variance + epsilon).rsqrt().along(1, x.rank());
+    Ok(named_norm(y, NormKind::Batch, epsilon, &[x, mean, variance], mean.shape()))
+}
+
+/// Names a norm of `x` and any statistics, as one whose weight of this shape is ones.
+fn named_norm(
+    y: Tensor,
+    kind: NormKind,
+    epsilon: f64,
+    inputs: &[&Tensor],
+    shape: &[usize],
+) -> Tensor {
+    named(y, || {
+        let zeros = inputs[0].zeros_shaped(shape);
+        let mut inputs: Vec<_> = inputs.iter().copied().cloned().collect();
+        inputs.splice(1..1, [zeros.ones_like(), zeros]);
+        Some((Composite::Norm { kind, epsilon }, inputs))
+    })
 }
 
 fn batch_and_channels(name: &str, x: &Tensor) -> Result<[usize; 2]> {

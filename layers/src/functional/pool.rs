@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use luxel_core::internal::{Fused, Primitive, Shape, TensorInternals, apply, apply_fused};
+use luxel_core::internal::{
+    Composite, Fused, Primitive, Shape, TensorInternals, apply, apply_fused, named,
+};
 use luxel_core::{Result, Tensor};
 
 use crate::Window;
@@ -18,8 +20,9 @@ pub fn max_pool(x: &Tensor, window: &Window) -> Result<Tensor> {
     if let Some(y) = apply_fused(Fused::MaxPool(&window), &[x])? {
         return Ok(y);
     }
-    let indices = apply(Primitive::MaxPoolIndex(window), &[x])?;
-    Ok(x.flatten_from(2).gather_trusted(2, &indices.flatten_from(2))?.reshape(indices.shape()))
+    let indices = apply(Primitive::MaxPoolIndex(window.clone()), &[x])?;
+    let y = x.flatten_from(2).gather_trusted(2, &indices.flatten_from(2))?.reshape(indices.shape());
+    Ok(named(y, || Some((Composite::MaxPool(window), vec![x.clone()]))))
 }
 
 /// What a mean over a padded window divides by.
@@ -39,9 +42,10 @@ pub enum PoolDivisor {
 ///
 /// If `x` is not floats, or the window is impossible or does not fit it.
 pub fn mean_pool(x: &Tensor, window: &Window, divisor: PoolDivisor) -> Result<Tensor> {
-    let sum_pool = Primitive::SumPool(Arc::new(window.axes()?));
+    let axes = Arc::new(window.axes()?);
+    let sum_pool = Primitive::SumPool(axes.clone());
     let sums = apply(sum_pool.clone(), &[x])?;
-    Ok(match divisor {
+    let y = match divisor {
         PoolDivisor::WholeWindow => {
             sums / window.kernel().iter().map(|&len| len as f64).product::<f64>()
         }
@@ -49,5 +53,7 @@ pub fn mean_pool(x: &Tensor, window: &Window, divisor: PoolDivisor) -> Result<Te
             let plane: Shape = [1, 1].iter().chain(&x.shape()[2..]).copied().collect();
             sums / apply(sum_pool, &[&x.zeros_shaped(plane).ones_like()])?
         }
-    })
+    };
+    let counts_padding = divisor == PoolDivisor::WholeWindow;
+    Ok(named(y, || Some((Composite::MeanPool { window: axes, counts_padding }, vec![x.clone()]))))
 }

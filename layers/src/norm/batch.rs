@@ -1,6 +1,6 @@
 //! Normalising each channel over the batch.
 
-use luxel_core::internal::TensorInternals;
+use luxel_core::internal::NormKind;
 use luxel_core::{Mode, Params, Result, Rng, State, Tensor};
 
 use super::running::Running;
@@ -84,9 +84,8 @@ impl Leaf for BatchNorm {
             }
             None => batch_statistics(x)?,
         };
-        self.finish.apply(batch_norm(x, &mean, &variance, self.finish.epsilon)?, ps, |p| {
-            p.along(1, x.rank())
-        })
+        let y = batch_norm(x, &mean, &variance, self.finish.epsilon)?;
+        self.finish.apply(y, ps, NormKind::Batch, &[x, &mean, &variance])
     }
 }
 

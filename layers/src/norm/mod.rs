@@ -6,6 +6,7 @@ mod sample;
 mod weight;
 
 pub use batch::BatchNorm;
+use luxel_core::internal::{Composite, NormKind, TensorInternals, named};
 use luxel_core::{Params, Result, Tensor};
 use luxel_weight_init::Init;
 pub use sample::{GroupNorm, InstanceNorm, LayerNorm, RmsNorm};
@@ -38,20 +39,33 @@ impl Finish {
             .collect()
     }
 
-    /// `place` lays a parameter out against `y`.
+    /// `y` is this norm of the `inputs`, which are `x` and any statistics.
     fn apply(
         &self,
         mut y: Tensor,
         ps: &Params,
-        place: impl Fn(&Tensor) -> Tensor,
+        kind: NormKind,
+        inputs: &[&Tensor],
     ) -> Result<Tensor> {
+        let place = |p: &Tensor| match kind {
+            NormKind::Layer | NormKind::Rms => p.clone(),
+            NormKind::Group(_) | NormKind::Instance | NormKind::Batch => {
+                p.along(1, inputs[0].rank())
+            }
+        };
         if self.has_weight {
             y *= place(&ps["weight"]);
         }
         if self.has_bias {
             y += place(&ps["bias"]);
         }
-        self.activation.try_call(&y)
+        self.activation.try_call(&named(y, || {
+            let weight = self.has_weight.then(|| ps["weight"].clone())?;
+            let bias = if self.has_bias { ps["bias"].clone() } else { weight.zeros_like() };
+            let mut inputs: Vec<_> = inputs.iter().copied().cloned().collect();
+            inputs.splice(1..1, [weight, bias]);
+            Some((Composite::Norm { kind, epsilon: self.epsilon }, inputs))
+        }))
     }
 }
 

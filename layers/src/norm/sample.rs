@@ -1,6 +1,6 @@
 //! Normalising each sample on its own.
 
-use luxel_core::internal::TensorInternals;
+use luxel_core::internal::NormKind;
 use luxel_core::{Mode, Params, Result, Rng, State, Tensor, ensure};
 
 use super::running::Running;
@@ -50,8 +50,8 @@ impl Leaf for GroupNorm {
 
     fn forward(&self, x: &Tensor, ps: &Params, _: &mut State) -> Result<Tensor> {
         expect_channels(x, self.channels)?;
-        self.finish
-            .apply(group_norm(x, self.groups, self.finish.epsilon)?, ps, |p| p.along(1, x.rank()))
+        let y = group_norm(x, self.groups, self.finish.epsilon)?;
+        self.finish.apply(y, ps, NormKind::Group(self.groups), &[x])
     }
 }
 
@@ -117,7 +117,8 @@ impl Leaf for InstanceNorm {
         let y = match self.running {
             Some(running) if st.mode() == Mode::Test => {
                 let [mean, variance] = running.read(x, st)?;
-                batch_norm(x, &mean, &variance, self.finish.epsilon)?
+                let y = batch_norm(x, &mean, &variance, self.finish.epsilon)?;
+                return self.finish.apply(y, ps, NormKind::Batch, &[x, &mean, &variance]);
             }
             Some(running) => {
                 let (y, space) = (instance_norm(x, self.finish.epsilon)?, 2..x.rank());
@@ -134,7 +135,7 @@ impl Leaf for InstanceNorm {
             }
             None => instance_norm(x, self.finish.epsilon)?,
         };
-        self.finish.apply(y, ps, |p| p.along(1, x.rank()))
+        self.finish.apply(y, ps, NormKind::Instance, &[x])
     }
 }
 
@@ -178,7 +179,8 @@ impl Leaf for LayerNorm {
 
     fn forward(&self, x: &Tensor, ps: &Params, _: &mut State) -> Result<Tensor> {
         expect_features(x, &self.shape)?;
-        self.finish.apply(layer_norm(x, self.shape.len(), self.finish.epsilon)?, ps, Tensor::clone)
+        let y = layer_norm(x, self.shape.len(), self.finish.epsilon)?;
+        self.finish.apply(y, ps, NormKind::Layer, &[x])
     }
 }
 
@@ -225,7 +227,8 @@ impl Leaf for RmsNorm {
 
     fn forward(&self, x: &Tensor, ps: &Params, _: &mut State) -> Result<Tensor> {
         expect_features(x, &self.shape)?;
-        self.finish.apply(rms_norm(x, self.shape.len(), self.finish.epsilon)?, ps, Tensor::clone)
+        let y = rms_norm(x, self.shape.len(), self.finish.epsilon)?;
+        self.finish.apply(y, ps, NormKind::Rms, &[x])
     }
 }
 

@@ -1,6 +1,6 @@
 //! One step of an RNN, an LSTM or a GRU.
 
-use luxel_core::internal::TensorInternals;
+use luxel_core::internal::{CellKind, Composite, TensorInternals};
 use luxel_core::{Params, Result, State, Tensor, Tree, ensure};
 use luxel_weight_init::Init;
 
@@ -230,6 +230,32 @@ impl Cell {
                 Carry::new((1.0 - &z) * n + z * hidden)
             }
         })
+    }
+
+    /// A sweep over `x` from this carry, as an exporter knows it.
+    pub(super) fn composite(
+        &self,
+        x: &Tensor,
+        carry: &Carry,
+        ps: &Params,
+        suffix: &str,
+        is_reversed: bool,
+    ) -> Option<(Composite, Vec<Tensor>)> {
+        let cell = match self.kind {
+            Kind::Rnn(Activation::Tanh) => CellKind::Tanh,
+            Kind::Rnn(Activation::Relu) => CellKind::Relu,
+            Kind::Rnn(Activation::Sigmoid) => CellKind::Sigmoid,
+            Kind::Rnn(_) => return None,
+            Kind::Lstm => CellKind::Lstm,
+            Kind::Gru => CellKind::Gru,
+        };
+        let get = |name: &str| ps[&[name, suffix].concat()].clone();
+        let weights = ["weight_ih", "weight_hh"].map(get);
+        let zeros = x.zeros_shaped(&weights[0].shape()[..1]);
+        let biases =
+            if self.has_bias { ["bias_ih", "bias_hh"].map(get) } else { [zeros.clone(), zeros] };
+        let inputs = [x.clone()].into_iter().chain(weights).chain(biases).chain(carry.leaves());
+        Some((Composite::Recurrent { cell, is_reversed }, inputs.collect()))
     }
 }
 

@@ -1,7 +1,7 @@
 //! The built-in cells over whole sequences.
 
 use luxel_ad::{LoopOptions, scan_with};
-use luxel_core::internal::TensorInternals;
+use luxel_core::internal::{TensorInternals, named};
 use luxel_core::{DType, Mode, Params, Result, Rng, State, Tensor, Tree, concat, ensure, stack};
 
 use super::{Carry, Cell};
@@ -186,13 +186,14 @@ impl Recurrent {
                     format!("_l{layer}{direction}"),
                     given.map_leaves(|part| part.at(0, carries.len())),
                 );
-                let (y, carry) = self.sweep(
-                    &x,
-                    &by_step,
-                    self.cell.start(first.as_ref(), input, ps, &suffix)?,
-                    ps,
-                    &suffix,
-                )?;
+                let start = self.cell.start(first.as_ref(), input, ps, &suffix)?;
+                let (y, carry) =
+                    named(self.sweep(&x, &by_step, start.clone(), ps, &suffix)?, || {
+                        let is_reversed = *direction == DIRECTIONS[1];
+                        self.cell
+                            .composite(&x, &start, ps, &suffix, is_reversed)
+                            .filter(|_| mask.is_none())
+                    });
                 outputs.push(y);
                 carries.push(carry);
             }

@@ -1,0 +1,212 @@
+//! Constants, and formulas for those that change with the dynamic axes.
+//!
+//! A trace computes at once whatever does not depend on the inputs' values, such as `arange(n)` or a causal mask.
+//! So these are recognised by their elements at every probe.
+
+use luxel_core::internal::{FloatType, TensorInternals};
+use luxel_core::{DType, Tensor};
+
+use crate::onnx::export::graph::Span;
+use crate::onnx::export::sizes::{Polynomial, PowerLaw, Size};
+use crate::onnx::export::writer::{Value, Writer};
+
+/// Up to this, `f64` holds every integer.
+const MAX_WHOLE: f64 = (1_u64 << 53) as f64;
+
+/// One number, without axes.
+pub fn number<'w>(writer: &'w Writer, at_probes: &[f64], dtype: DType) -> Value<'w> {
+    if at_probes.iter().all(|x| x.to_bits() == at_probes[0].to_bits()) {
+        return writer.number(at_probes[0], dtype);
+    }
+    let whole = whole(at_probes.iter().copied());
+    if let Some(size) = whole.filter(|size| Polynomial::fit(size, &writer.probes).is_some()) {
+        return writer.size(&size).cast(dtype);
+    }
+    let law = FloatType::of(dtype)
+        .and_then(|float| PowerLaw::fit(at_probes, float.epsilon(), &writer.probes));
+    let Some(PowerLaw { coefficient, factors }) = law else {
+        let why = format!(
+            "a number follows no simple formula: {}",
+            writer.samples(|probe| at_probes[probe])
+        );
+        return writer.unknown(why, dtype, Vec::new());
+    };
+    let times_factor = |y: Value<'w>, (variable, (offset, exponent)): (usize, (f64, f64))| {
+        let base = writer.size(&writer.probes.variable(variable)).cast(DType::F64) + offset;
+        if exponent == 0.0 { y } else { y * base.binary("Pow", exponent) }
+    };
+    factors
+        .into_iter()
+        .enumerate()
+        .fold(writer.number(coefficient, DType::F64), times_factor)
+        .cast(dtype)
+}
+
+fn whole(values: impl Iterator<Item = f64>) -> Option<Size> {
+    values.map(|x| (x.fract() == 0.0 && x.abs() < MAX_WHOLE).then_some(x as i64)).collect()
+}
+
+/// A value that broadcasts to the constant.
+pub fn tensor<'w>(writer: &'w Writer, at_probes: &[Tensor]) -> Value<'w> {
+    let samples = Samples::new(writer, at_probes.to_vec());
+    samples.formula().unwrap_or_else(|| {
+        let shapes = writer.samples(|probe| at_probes[probe].spec().to_string());
+        let why = format!("a constant's elements follow no simple pattern: it is {shapes}");
+        writer.unknown(why, at_probes[0].dtype(), samples.shape)
+    })
+}
+
+/// A constant at each probe.
+struct Samples<'w> {
+    writer: &'w Writer,
+    all: Vec<Tensor>,
+    shape: Vec<Size>,
+}
+
+fn is_same(a: &Tensor, b: &Tensor) -> bool {
+    let are_bits_equal = |a: &Tensor, b: &Tensor| {
+        let (a, b) = (a.contiguous().ok()?, b.contiguous().ok()?);
+        Some(a.array().ok()?.has_same_bits(b.array().ok()?))
+    };
+    a.spec() == b.spec() && are_bits_equal(a, b) == Some(true)
+}
+
+/// The element with this index on one axis, and 0 on the others.
+fn element(x: &Tensor, axis: Option<usize>, index: usize) -> f64 {
+    let at = |x: Tensor, other| x.at(0, if Some(other) == axis { index } else { 0 });
+    (0..x.rank()).fold(x.clone(), at).item().unwrap_or(f64::NAN)
+}
+
+impl<'w> Samples<'w> {
+    fn new(writer: &'w Writer, all: Vec<Tensor>) -> Self {
+        let len = |axis| all.iter().map(|x| x.shape()[axis] as i64).collect();
+        Self { writer, shape: (0..all[0].rank()).map(len).collect(), all }
+    }
+
+    fn map(&self, f: impl Fn(usize, &Tensor) -> Tensor) -> Self {
+        Self::new(self.writer, self.all.iter().enumerate().map(|(probe, x)| f(probe, x)).collect())
+    }
+
+    /// Whether this gives the constant at every probe, up to a broadcast.
+    fn is(&self, expected: impl Fn(usize, &Tensor) -> Tensor) -> bool {
+        let mut all = self.all.iter().enumerate();
+        all.all(|(probe, x)| {
+            is_same(x, &expected(probe, x).cast(x.dtype()).broadcast_to(x.shape()))
+        })
+    }
+
+    fn varying_axes(&self) -> impl Iterator<Item = usize> {
+        (0..self.shape.len()).filter(|&axis| self.shape[axis].fixed().is_none())
+    }
+
+    /// The result has the constant's rank, and a length of one where it repeats.
+    fn formula(&self) -> Option<Value<'w>> {
+        if self.all.iter().all(|x| is_same(x, &self.all[0])) {
+            return Some(self.writer.constant(&self.all[0]));
+        }
+        let repeats =
+            |&axis: &usize| self.shape[axis] != Size::ONE && self.is(|_, x| x.slice(axis, ..1));
+        if let Some(axis) = (0..self.shape.len()).find(repeats) {
+            return self.map(|_, x| x.slice(axis, ..1)).formula();
+        }
+        let found = self.single().or_else(|| self.ramp()).or_else(|| self.triangle());
+        Some(
+            found
+                .or_else(|| self.unflattened())
+                .or_else(|| self.prefix())?
+                .with_rank(self.shape.len()),
+        )
+    }
+
+    fn single(&self) -> Option<Value<'w>> {
+        let values = Vec::from_iter(self.all.iter().map(|x| element(x, None, 0)));
+        let is_exact =
+            self.all.iter().all(|x| x.len() == 1) && values.iter().all(|x| x.abs() < MAX_WHOLE);
+        is_exact.then(|| number(self.writer, &values, self.all[0].dtype()))
+    }
+
+    /// Whole numbers that change evenly along each axis.
+    fn ramp(&self) -> Option<Value<'w>> {
+        let (writer, rank) = (self.writer, self.shape.len());
+        let at = |axis, index| whole(self.all.iter().map(|x| element(x, axis, index)));
+        let first = at(None, 0)?;
+        let mut slopes = Vec::new();
+        for axis in (0..rank).filter(|&axis| self.shape[axis] != Size::ONE) {
+            self.all.iter().all(|x| x.shape()[axis] > 1).then_some(())?;
+            slopes.push((axis, &at(Some(axis), 1)? - &first));
+        }
+        let expected = |probe, x: &Tensor| {
+            let term = |(axis, slope): &(usize, Size)| {
+                Tensor::arange(x.shape()[*axis]).along(*axis, rank) * Tensor::from(slope.at(probe))
+            };
+            slopes.iter().map(term).fold(Tensor::from(first.at(probe)), |a, b| a + b)
+        };
+        let term = |(axis, slope): &(usize, Size)| {
+            let indices = writer.range(&self.shape[*axis]).along(*axis, rank);
+            if *slope == Size::ONE { indices } else { indices * writer.size(slope) }
+        };
+        let terms =
+            slopes.iter().map(term).chain((first != Size::ZERO).then(|| writer.size(&first)));
+        let dtype = self.all[0].dtype();
+        (dtype != DType::Bool && self.is(expected))
+            .then(|| terms.reduce(|a, b| a + b))?
+            .map(|y| y.cast(dtype))
+    }
+
+    /// A matrix with one number below its diagonal, one on it and one above it.
+    fn triangle(&self) -> Option<Value<'w>> {
+        let (writer, rank, x) = (self.writer, self.shape.len(), &self.all[0]);
+        let long = Vec::from_iter((0..rank).filter(|&axis| self.shape[axis] != Size::ONE));
+        let [rows, columns] = long[..] else { return None };
+        (x.shape()[rows] > 1 && x.shape()[columns] > 1).then_some(())?;
+        let parts = [Some(rows), None, Some(columns)]
+            .map(|axis| Tensor::full([], element(x, axis, 1), x.dtype()));
+        let expected = |_, x: &Tensor| {
+            let [i, j] =
+                [rows, columns].map(|axis| Tensor::arange(x.shape()[axis]).along(axis, rank));
+            j.less(&i).select(&parts[0], j.equal(&i).select(&parts[1], &parts[2]))
+        };
+        self.is(expected).then(|| {
+            let [i, j] =
+                [rows, columns].map(|axis| writer.range(&self.shape[axis]).along(axis, rank));
+            let [below, on, above] = parts.each_ref().map(|part| writer.constant(part));
+            if is_same(&parts[0], &parts[1]) {
+                return j.greater(i).select(above, below);
+            }
+            j.less(i).select(below, j.equal(i).select(on, above))
+        })
+    }
+
+    /// A pattern in which an axis is two that were merged, one of them dynamic.
+    fn unflattened(&self) -> Option<Value<'w>> {
+        let probes = &self.writer.probes;
+        let with_split = |axis: usize, pair: [Size; 2]| {
+            let mut shape = self.shape.clone();
+            shape.splice(axis..=axis, pair);
+            let split = self.map(|probe, x| {
+                x.reshape(Vec::from_iter(shape.iter().map(|len| len.at(probe) as usize)))
+            });
+            Some(split.formula()?.expand(&shape).reshape(&self.shape))
+        };
+        self.varying_axes().find_map(|axis| {
+            (0..probes.names.len()).map(|variable| probes.variable(variable)).find_map(|len| {
+                let rest = self.shape[axis].divided_by(&len).filter(|rest| *rest != Size::ONE)?;
+                with_split(axis, [len.clone(), rest.clone()])
+                    .or_else(|| with_split(axis, [rest, len]))
+            })
+        })
+    }
+
+    /// The beginning of one table, such as that of rotary angles. The run fails beyond the largest probe's.
+    fn prefix(&self) -> Option<Value<'w>> {
+        let table = self.all.iter().max_by_key(|x| x.len())?;
+        let fits = |x: &Tensor| x.shape().iter().zip(table.shape()).all(|(len, most)| len <= most);
+        let cut = |_, x: &Tensor| {
+            self.varying_axes().fold(table.clone(), |y, axis| y.slice(axis, ..x.shape()[axis]))
+        };
+        (self.all.iter().all(fits) && self.is(cut)).then(|| {
+            let region = Vec::from_iter(self.shape.iter().cloned().map(Span::whole));
+            self.writer.constant(table).slice(&region)
+        })
+    }
+}
