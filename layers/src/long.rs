@@ -9,7 +9,7 @@ const MAX_UNROLLED: usize = 100;
 /// What `scan` gives, if there are many steps. On `None` the caller unrolls them. That serves a step which
 /// reads values or changes a shape, and gives the error of one that fails.
 pub fn if_long<T>(steps: usize, scan: impl FnOnce() -> Result<T>) -> Option<T> {
-    let most_unrolled = if export_style().is_for_any_size { 1 } else { MAX_UNROLLED };
+    let most_unrolled = if export_style().is_for_any_size { 0 } else { MAX_UNROLLED };
     match (steps > most_unrolled).then(|| attempt(scan))? {
         Ok(Attempt::Traced(result)) => Some(result),
         Ok(Attempt::NeedsValues) | Err(_) => None,

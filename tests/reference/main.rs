@@ -8,6 +8,7 @@ mod layers;
 mod linalg;
 mod losses;
 mod models;
+mod onnx;
 mod ops;
 mod programs;
 #[path = "../support/mod.rs"]
@@ -34,11 +35,11 @@ fn main() {
     let trial = |path: PathBuf| {
         let name =
             path.strip_prefix(&folder).unwrap_or(&path).with_extension("").display().to_string();
-        Trial::test(name, move || run(&path))
+        [onnx::trial(&name, &path), Trial::test(name, move || run(&path))]
     };
     let trials: Vec<_> = paths
         .filter(|path| path.extension().is_some_and(|e| e == "safetensors"))
-        .map(trial)
+        .flat_map(trial)
         .collect();
     assert!(!trials.is_empty(), "there are no cases under {folder:?}");
     libtest_mimic::run(&Arguments::from_args(), trials).exit();

@@ -7,13 +7,15 @@ use luxel_io::internal::{naming, replace};
 use prost::Message;
 use rustc_hash::FxHashSet;
 
+use super::graph::Graph;
 use super::merge::merge;
 use super::operators::write_graph;
 use super::sizes::{DynamicAxis, Prober, Probes, Size};
+use super::small::check_small;
 use super::storage;
 use super::writer::{BASE_OPSET, Writer, Written};
 use crate::Function;
-use crate::function::{Named, Traced};
+use crate::function::Named;
 use crate::onnx::proto;
 
 /// A protobuf message must be smaller than 2 GiB.
@@ -136,23 +138,42 @@ impl<'a> OnnxFile<'a> {
         let example = prober.trace(&prober.example)?;
         check_names(&inputs, &example.outputs)?;
         if axes.is_empty() {
-            return self.write_traces(&[example], &prober, &prober.probes(&[], 0));
+            let (traces, probes) = ([example], prober.probes(&[], 0));
+            let graph = merge(&traces, &probes, max_opset)?;
+            return self.write_graph(&graph, &traces[0].outputs, &prober, &probes);
         }
         let limits = prober.limits();
         let attempt = |attempt: usize| {
             let probes = prober.probes(&limits, attempt);
-            let traces = probes.points.iter().map(|point| prober.try_trace(point));
-            let traces = traces.collect::<Result<Vec<_>>>().map_err(|error| {
-                probes.refusal(&format!("the function fails {error}")).with_source(error)
-            })?;
-            self.write_traces(&traces, &prober, &probes)
+            let graph = self.for_any_size(&prober, &probes)?;
+            self.write_graph(&graph, &example.outputs, &prober, &probes)
         };
         attempt(0).or_else(|error| (1..ATTEMPTS).find_map(|index| attempt(index).ok()).ok_or(error))
     }
 
-    fn write_traces(&self, traces: &[Traced], prober: &Prober, probes: &Probes) -> Result<Written> {
-        let graph = merge(traces, probes, self.max_opset)?;
-        let (inputs, outputs) = (self.function.inputs()?, &traces[0].outputs);
+    fn for_any_size(&self, prober: &Prober, probes: &Probes) -> Result<Graph> {
+        let traces = probes.points.iter().map(|point| prober.try_trace(point));
+        let traces = traces.collect::<Result<Vec<_>>>().map_err(|error| {
+            probes.refusal(&format!("the function fails {error}")).with_source(error)
+        })?;
+        let graph = merge(&traces, probes, self.max_opset)?;
+        for point in probes.small_points().iter().chain([&prober.example]) {
+            // Where the function gives no result, the file need not either.
+            if let Ok(trace) = prober.try_trace(point) {
+                check_small(&graph, &merge(&[trace], probes, self.max_opset)?, probes, point)?;
+            }
+        }
+        Ok(graph)
+    }
+
+    fn write_graph(
+        &self,
+        graph: &Graph,
+        outputs: &Named,
+        prober: &Prober,
+        probes: &Probes,
+    ) -> Result<Written> {
+        let inputs = self.function.inputs()?;
         let writer =
             Writer::new(probes, inputs.iter().chain(outputs).map(|(name, _)| name.clone()));
         let at_probes: Vec<_> = probes.points.iter().map(|point| prober.inputs_at(point)).collect();
@@ -163,7 +184,7 @@ impl<'a> OnnxFile<'a> {
             arguments.push(writer.input(name, like.dtype(), (0..like.rank()).map(len).collect()));
         }
         arguments.extend(self.function.weights.iter().map(|(name, x)| writer.weight(name, x)));
-        let results = write_graph(&writer, &graph, &arguments)?;
+        let results = write_graph(&writer, graph, &arguments)?;
         writer.finish(&Vec::from_iter(outputs.iter().map(|(name, _)| &name[..]).zip(results)))
     }
 

@@ -67,6 +67,17 @@ pub enum Steps {
 }
 
 impl Graph {
+    /// Its nodes and those of its loops, at any depth.
+    pub fn all_nodes(&self) -> Vec<&Node> {
+        let mut all = Vec::from_iter(&self.nodes);
+        for node in &self.nodes {
+            if let Op::Loop(scan) = &node.op {
+                all.extend(scan.body.all_nodes());
+            }
+        }
+        all
+    }
+
     /// How often each node is read.
     pub fn uses(&self) -> Vec<usize> {
         let mut uses = vec![0; self.nodes.len()];

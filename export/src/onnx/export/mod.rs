@@ -8,6 +8,7 @@ mod graph;
 mod merge;
 mod operators;
 mod sizes;
+mod small;
 mod storage;
 mod writer;
 

@@ -3,47 +3,35 @@
 //! A trace computes at once whatever does not depend on the inputs' values, such as `arange(n)` or a causal mask.
 //! So these are recognised by their elements at every probe.
 
-use luxel_core::internal::{FloatType, TensorInternals};
+use luxel_core::internal::TensorInternals;
 use luxel_core::{DType, Tensor};
 
 use crate::onnx::export::graph::Span;
-use crate::onnx::export::sizes::{Polynomial, PowerLaw, Size};
+use crate::onnx::export::sizes::{Formula, PowerLaw, Size};
 use crate::onnx::export::writer::{Value, Writer};
-
-/// Up to this, `f64` holds every integer.
-const MAX_WHOLE: f64 = (1_u64 << 53) as f64;
 
 /// One number, without axes.
 pub fn number<'w>(writer: &'w Writer, at_probes: &[f64], dtype: DType) -> Value<'w> {
-    if at_probes.iter().all(|x| x.to_bits() == at_probes[0].to_bits()) {
-        return writer.number(at_probes[0], dtype);
-    }
-    let whole = whole(at_probes.iter().copied());
-    if let Some(size) = whole.filter(|size| Polynomial::fit(size, &writer.probes).is_some()) {
-        return writer.size(&size).cast(dtype);
-    }
-    let law = FloatType::of(dtype)
-        .and_then(|float| PowerLaw::fit(at_probes, float.epsilon(), &writer.probes));
-    let Some(PowerLaw { coefficient, factors }) = law else {
-        let why = format!(
-            "a number follows no simple formula: {}",
-            writer.samples(|probe| at_probes[probe])
-        );
-        return writer.unknown(why, dtype, Vec::new());
-    };
     let times_factor = |y: Value<'w>, (variable, (offset, exponent)): (usize, (f64, f64))| {
         let base = writer.size(&writer.probes.variable(variable)).cast(DType::F64) + offset;
         if exponent == 0.0 { y } else { y * base.binary("Pow", exponent) }
     };
-    factors
-        .into_iter()
-        .enumerate()
-        .fold(writer.number(coefficient, DType::F64), times_factor)
-        .cast(dtype)
-}
-
-fn whole(values: impl Iterator<Item = f64>) -> Option<Size> {
-    values.map(|x| (x.fract() == 0.0 && x.abs() < MAX_WHOLE).then_some(x as i64)).collect()
+    match Formula::fit(at_probes, dtype, &writer.probes) {
+        Some(Formula::Fixed(value)) => writer.number(value, dtype),
+        Some(Formula::Whole(size, _)) => writer.size(&size).cast(dtype),
+        Some(Formula::Power(PowerLaw { coefficient, factors })) => {
+            let coefficient = writer.number(coefficient, DType::F64);
+            factors.into_iter().enumerate().fold(coefficient, times_factor).cast(dtype)
+        }
+        None => {
+            let samples = writer.samples(|probe| at_probes[probe]);
+            writer.unknown(
+                format!("a number follows no simple formula: {samples}"),
+                dtype,
+                Vec::new(),
+            )
+        }
+    }
 }
 
 /// A value that broadcasts to the constant.
@@ -119,16 +107,17 @@ impl<'w> Samples<'w> {
     }
 
     fn single(&self) -> Option<Value<'w>> {
-        let values = Vec::from_iter(self.all.iter().map(|x| element(x, None, 0)));
-        let is_exact =
-            self.all.iter().all(|x| x.len() == 1) && values.iter().all(|x| x.abs() < MAX_WHOLE);
-        is_exact.then(|| number(self.writer, &values, self.all[0].dtype()))
+        let (values, dtype) =
+            (Vec::from_iter(self.all.iter().map(|x| element(x, None, 0))), self.all[0].dtype());
+        let is_exact = dtype.is_float() || Size::of_floats(values.iter().copied()).is_some();
+        (is_exact && self.all.iter().all(|x| x.len() == 1))
+            .then(|| number(self.writer, &values, dtype))
     }
 
     /// Whole numbers that change evenly along each axis.
     fn ramp(&self) -> Option<Value<'w>> {
         let (writer, rank) = (self.writer, self.shape.len());
-        let at = |axis, index| whole(self.all.iter().map(|x| element(x, axis, index)));
+        let at = |axis, index| Size::of_floats(self.all.iter().map(|x| element(x, axis, index)));
         let first = at(None, 0)?;
         let mut slopes = Vec::new();
         for axis in (0..rank).filter(|&axis| self.shape[axis] != Size::ONE) {

@@ -64,7 +64,7 @@ impl<'w> Translation<'w, '_> {
     }
 }
 
-/// Floats go to integers by saturating, and NaN goes to 0. ONNX leaves both undefined.
+/// Numbers go to integers by saturating, and NaN goes to 0. ONNX leaves both undefined.
 pub fn cast(x: Value, to: DType) -> Value {
     match (x.dtype(), to) {
         (DType::Bool, _) if to.is_float() => x,
@@ -77,6 +77,7 @@ pub fn cast(x: Value, to: DType) -> Value {
             let within = is_below.select(x.binary("Max", -limit), x.writer.number(0.0, from));
             x.compare("GreaterOrEqual", limit).select(x.writer.integer(i64::MAX), within.cast(to))
         }
+        (DType::I64, DType::U8) => x.clamp(0.0, 255.0).cast(to),
         _ => x.cast(to),
     }
 }

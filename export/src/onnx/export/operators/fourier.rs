@@ -14,9 +14,8 @@ pub fn fft<'w>(x: Value<'w>, transform: Fourier, shape: &[Size]) -> Value<'w> {
     // In `f32`, ONNX Runtime loses three digits at a length of 100.
     let signals = signals.cast(DType::F64);
     let complex = |x: Value<'w>| writer.node("DFT", &[x]);
-    let unscaled_inverse = |x: Value<'w>| {
-        complex(x).int("inverse", 1).alike() * writer.size(&x.len(1)).cast(DType::F64)
-    };
+    // Swapping the two parts turns the transform round. ONNX Runtime's own inverse has a factor in `f32`.
+    let unscaled_inverse = |x: Value<'w>| complex(x.flip(&[2])).alike().flip(&[2]);
     let y = match transform {
         Fourier::Real => {
             let spectrum = &shape[batch.len()..];

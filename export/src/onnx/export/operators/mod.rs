@@ -65,7 +65,8 @@ impl<'w> Translation<'w, '_> {
     }
 
     fn whole(&self, id: usize) -> Value<'w> {
-        self.typed(id).expand(&self.graph.nodes[id].shape)
+        let x = self.typed(id);
+        if x.is_sequence() { x } else { x.expand(&self.graph.nodes[id].shape) }
     }
 
     fn all_whole(&self, ids: &[usize]) -> Vec<Value<'w>> {

@@ -81,11 +81,17 @@ pub fn write<'w>(composite: &Composite, inputs: &[Value<'w>], shape: &[Size]) ->
     }]
 }
 
-/// `MaxPool` may skip a NaN, so a second one looks for those.
+/// ONNX Runtime's `MaxPool` skips NaN, and in `f32` it makes −∞ finite. Further pools look for those.
 fn max_pool<'w>(x: Value<'w>, window: &WindowAxes, shape: &[Size]) -> Value<'w> {
     let pool =
         |x: Value<'w>| with_window(x.writer.node("MaxPool", &[x]), window).shaped(shape.to_vec());
-    pool(x.is_nan().cast(DType::F32)).cast(DType::Bool).select(f64::NAN, pool(x))
+    let any = |mask: Value<'w>| pool(mask.cast(DType::F32)).cast(DType::Bool);
+    let mut y = pool(x);
+    if x.dtype() == DType::F32 && x.producer(&["Relu"]).is_none() {
+        let lowest = x.writer.number(f64::NEG_INFINITY, x.dtype());
+        y = any(x.greater(lowest)).select(y, lowest);
+    }
+    any(x.is_nan()).select(f64::NAN, y)
 }
 
 fn norm<'w>(kind: NormKind, epsilon: f64, inputs: &[Value<'w>]) -> Value<'w> {

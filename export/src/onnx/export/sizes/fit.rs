@@ -1,6 +1,16 @@
 //! Formulas for the numbers that depend on the dynamic axes.
 
+use luxel_core::DType;
+use luxel_core::internal::FloatType;
+
 use super::{Probes, Size};
+
+/// How a number in a tensor follows the variables.
+pub enum Formula {
+    Fixed(f64),
+    Whole(Size, Polynomial),
+    Power(PowerLaw),
+}
 
 /// A sum of terms, each a whole coefficient and the variables that it multiplies.
 pub struct Polynomial(pub Vec<(i64, Vec<usize>)>);
@@ -10,6 +20,27 @@ pub struct PowerLaw {
     pub coefficient: f64,
     /// The offset and the exponent for each variable.
     pub factors: Vec<(f64, f64)>,
+}
+
+impl Formula {
+    /// From the number's value at each probe.
+    pub fn fit(values: &[f64], dtype: DType, probes: &Probes) -> Option<Self> {
+        if values.iter().all(|x| x.to_bits() == values[0].to_bits()) {
+            return Some(Self::Fixed(values[0]));
+        }
+        let whole = |size: Size| Some(Self::Whole(size.clone(), Polynomial::fit(&size, probes)?));
+        let power =
+            || PowerLaw::fit(values, FloatType::of(dtype)?.epsilon(), probes).map(Self::Power);
+        Size::of_floats(values.iter().copied()).and_then(whole).or_else(power)
+    }
+
+    pub fn at(&self, point: &[i64]) -> f64 {
+        match self {
+            Self::Fixed(value) => *value,
+            Self::Whole(_, polynomial) => polynomial.at(point) as f64,
+            Self::Power(law) => law.at(point),
+        }
+    }
 }
 
 impl Polynomial {
@@ -76,7 +107,7 @@ impl PowerLaw {
     const EXPONENTS: [f64; 7] = [0.0, -1.0, 1.0, -2.0, 2.0, -0.5, 0.5];
 
     /// The values have been rounded a few times, each time by at most this `epsilon`.
-    pub fn fit(values: &[f64], epsilon: f64, probes: &Probes) -> Option<Self> {
+    fn fit(values: &[f64], epsilon: f64, probes: &Probes) -> Option<Self> {
         let is_close = |a: f64, b: f64| (a / b - 1.0).abs() <= 4.0 * epsilon;
         let (mut factors, mut stride) = (Vec::new(), 1);
         for nodes in &probes.grid {
@@ -95,7 +126,7 @@ impl PowerLaw {
         pairs.all(|(point, &value)| is_close(law.at(point), value)).then_some(law)
     }
 
-    pub fn at(&self, point: &[i64]) -> f64 {
+    fn at(&self, point: &[i64]) -> f64 {
         let factors = self.factors.iter().zip(point);
         let factors = factors.map(|(&(offset, exponent), &n)| (n as f64 + offset).powf(exponent));
         self.coefficient * factors.product::<f64>()

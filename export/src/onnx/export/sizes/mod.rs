@@ -8,6 +8,6 @@ mod fit;
 mod probes;
 mod size;
 
-pub use fit::{Polynomial, PowerLaw};
+pub use fit::{Formula, Polynomial, PowerLaw};
 pub use probes::{DynamicAxis, Prober, Probes};
 pub use size::{Size, product};

@@ -49,7 +49,23 @@ impl Probes {
 
     /// Such as `batch = 11 and length = 22`.
     pub fn describe(&self, probe: usize) -> String {
-        describe(&self.names, &self.points[probe])
+        self.describe_point(&self.points[probe])
+    }
+
+    pub fn describe_point(&self, point: &[i64]) -> String {
+        describe(&self.names, point)
+    }
+
+    /// The last probe, with one variable at a time made 1, 2 or 3.
+    pub fn small_points(&self) -> Vec<Vec<i64>> {
+        let with = |variable: usize, size| {
+            let mut point = self.points[self.points.len() - 1].clone();
+            point[variable] = size;
+            point
+        };
+        (0..self.names.len())
+            .flat_map(|variable| [1, 2, 3].map(|size| with(variable, size)))
+            .collect()
     }
 
     /// The error for something that the file cannot follow from one size to another.

@@ -15,6 +15,15 @@ impl Size {
     pub const ZERO: Self = Self::Fixed(0);
     pub const ONE: Self = Self::Fixed(1);
 
+    /// From its value at each probe, if those are whole numbers that `f64` tells from their neighbours.
+    pub fn of_floats(values: impl IntoIterator<Item = f64>) -> Option<Self> {
+        let is_whole =
+            |x: f64| x.fract() == 0.0 && x.abs() < (1_u64 << f64::MANTISSA_DIGITS) as f64;
+        let whole: Option<Vec<_>> =
+            values.into_iter().map(|x| is_whole(x).then_some(x as i64)).collect();
+        whole.map(Self::from_iter)
+    }
+
     pub fn at(&self, probe: usize) -> i64 {
         match self {
             Self::Fixed(value) => *value,

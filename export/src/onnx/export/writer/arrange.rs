@@ -6,6 +6,9 @@ use super::{Value, Writer};
 use crate::onnx::export::graph::Span;
 use crate::onnx::export::sizes::{Polynomial, Size, product};
 
+/// A number that is repeated up to so many times is stored, as a norm's statistics would be.
+const MAX_EXPANDED_CONSTANT: i64 = 4096;
+
 impl Writer {
     pub fn concat<'w>(&'w self, parts: &[Value<'w>], axis: usize) -> Value<'w> {
         match Vec::from_iter(parts.iter().copied().filter(|part| !part.is_empty()))[..] {
@@ -89,6 +92,13 @@ impl<'w> Value<'w> {
         let own = [vec![Size::ONE; shape.len() - self.rank()], self.shape()].concat();
         if own == shape {
             return self.reshape(shape);
+        }
+        let fixed: Option<Vec<_>> = shape.iter().map(|len| Some(len.fixed()? as usize)).collect();
+        let is_short = product(shape).fixed().is_some_and(|count| count <= MAX_EXPANDED_CONSTANT);
+        if let (Some(x), Some(shape), true) =
+            (self.as_constant(), fixed, is_short && self.rank() == 0)
+        {
+            return self.writer.constant(&x.broadcast_to(shape));
         }
         // A length of 1 keeps the operand's, which then need not be computed.
         let len = |(new, old): (&Size, &Size)| if new == old { Size::ONE } else { new.clone() };

@@ -1,0 +1,36 @@
+//! Runs a case's exported form in ONNX Runtime.
+
+#[path = "../onnx_export/runtime.rs"]
+mod runtime;
+
+use std::path::Path;
+
+use libtest_mimic::{Failed, Trial};
+use luxel::export::{Function, OnnxFile};
+use luxel::prelude::*;
+
+use crate::case::{Case, Named};
+use crate::evaluate::evaluate;
+use crate::support::Setting;
+
+/// It is ignored, since it needs `LUXEL_PYTHON`, a Python with onnx and onnxruntime.
+pub fn trial(name: &str, path: &Path) -> Trial {
+    let path = path.to_owned();
+    Trial::test(format!("onnx/{name}"), move || run(&path)).with_ignored_flag(true)
+}
+
+fn run(path: &Path) -> Result<(), Failed> {
+    let case = Case::read(path)?;
+    for dtype in [F64, F32] {
+        let (given, f) = (case.given(dtype), |given: &Named| evaluate(&case.spec, given));
+        let results = match runtime::Saved::new(&OnnxFile::new(Function::new(f, &given))) {
+            // ONNX has no decomposition, and the error must say so.
+            Err(error) if error.to_string().ends_with("to ONNX, which has no such operator") => {
+                continue;
+            }
+            saved => f(&given)?.with_leaves(saved?.run(&given)?),
+        };
+        case.compare(&results, Setting { dtype, device: Device::Cpu, is_compiled: true })?;
+    }
+    Ok(())
+}
