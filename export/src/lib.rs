@@ -6,5 +6,6 @@ mod c;
 mod function;
 mod onnx;
 
+pub use c::CLibrary;
 pub use function::Function;
 pub use onnx::OnnxFile;

@@ -157,7 +157,7 @@ fn an_axis_that_changes_the_function_cannot_be_dynamic() {
     );
     refused(&|x| if len(x) % 2 == 0 { x.sin() } else { x.cos() }, "at batch = 14");
     refused(&|x| x * (len(x) as f64).ln(), "a number follows no simple formula");
-    refused(&|x| x.slice(0, ..len(x).min(100)), "slice needs a length that is no polynomial");
+    refused(&|x| x.slice(0, ..len(x) / 2), "slice needs a length that is no polynomial");
     refused(
         &|x| x * Tensor::linspace(0.0, 1.0, len(x), F32).unsqueeze(1),
         "follow no simple pattern",

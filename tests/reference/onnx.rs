@@ -3,9 +3,7 @@
 #[path = "../onnx_export/runtime.rs"]
 mod runtime;
 
-use std::path::Path;
-
-use libtest_mimic::{Failed, Trial};
+use libtest_mimic::Failed;
 use luxel::export::{Function, OnnxFile};
 use luxel::prelude::*;
 
@@ -13,14 +11,8 @@ use crate::case::{Case, Named};
 use crate::evaluate::evaluate;
 use crate::support::Setting;
 
-/// It is ignored, since it needs `LUXEL_PYTHON`, a Python with onnx and onnxruntime.
-pub fn trial(name: &str, path: &Path) -> Trial {
-    let path = path.to_owned();
-    Trial::test(format!("onnx/{name}"), move || run(&path)).with_ignored_flag(true)
-}
-
-fn run(path: &Path) -> Result<(), Failed> {
-    let case = Case::read(path)?;
+/// It needs `LUXEL_PYTHON`, a Python with onnx and onnxruntime.
+pub fn run(case: &Case) -> Result<(), Failed> {
     for dtype in [F64, F32] {
         let (given, f) = (case.given(dtype), |given: &Named| evaluate(&case.spec, given));
         let results = match runtime::Saved::new(&OnnxFile::new(Function::new(f, &given))) {

@@ -20,7 +20,9 @@ mod threading;
 pub use axes::{AxisFlow, follow_axis};
 pub use call::{Call, CustomRules, Derivation, Derivatives, Flat, Rule};
 pub use composite::{CellKind, Composite, NormKind, named};
-pub use exporting::{ExportStyle, export_style, exporting, inside_layer, is_exporting};
+pub use exporting::{
+    ExportStyle, export_style, exporting, inside_layer, is_exporting, outside_export,
+};
 pub use fuse::{Pointwise, apply_fused, trace_formula};
 pub use graph::{Graph, GraphStep, ValueId};
 pub(crate) use needs_values::needs_values;

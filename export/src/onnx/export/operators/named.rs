@@ -37,7 +37,9 @@ pub fn has_operator(composite: &Composite, inputs: &[&Spec], max_opset: i64) -> 
     let is_poolable =
         |window: &WindowAxes| window.iter().all(|axis| axis.before.max(axis.after) < axis.kernel);
     let is_suited = match composite {
-        Composite::Softmax { .. } | Composite::LogSoftmax { .. } => true,
+        Composite::Softmax { .. } => true,
+        // In `f64`, ONNX Runtime's turns NaN into numbers.
+        Composite::LogSoftmax { .. } => is_single,
         Composite::Gelu { .. } => allows("Gelu"),
         Composite::MaxPool(window) => is_poolable(window),
         Composite::MeanPool { window, .. } => {
