@@ -26,7 +26,7 @@ fn sequences_of_any_length() {
     check_sequences(chain![RotaryEmbedding::new(4), TransformerBlock::new(4, 2, 8).causal()]);
     check_sequences(Recurrent::new(Cell::lstm(4, 3)).bidirectional());
     check_sequences(Recurrence::new(Cell::gru(4, 3)));
-    check_sequences(chain![ReverseSequence::default(), SelectAxis::last(1)]);
+    check_sequences(chain![ReverseSequence, SelectAxis::last(1)]);
 }
 
 #[test]

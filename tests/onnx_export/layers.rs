@@ -8,12 +8,12 @@ use luxel::{
     PositiveDefinite, SdeMethod, Spline,
 };
 
-use crate::compare::{BATCHES, check_file, normal};
+use crate::compare::{self, BATCHES, check_file, normal};
 use crate::contents::Model;
 
 /// `inputs` makes a batch of a length and a type. The file in `f32` must have these operators.
 #[track_caller]
-fn check_typed<X: Tree, Y: Tree>(
+pub fn check_typed<X: Tree, Y: Tree>(
     model: impl Layer<X, Y>,
     inputs: impl Fn(usize, DType) -> X,
     operators: &[&str],
@@ -39,7 +39,7 @@ fn check_typed<X: Tree, Y: Tree>(
 }
 
 #[track_caller]
-fn check(model: impl Layer, sample: &[usize], operators: &[&str]) {
+pub fn check(model: impl Layer, sample: &[usize], operators: &[&str]) {
     check_typed(model, |batch, dtype| normal([&[batch], sample].concat(), dtype), operators);
 }
 
@@ -189,64 +189,57 @@ fn norms() {
     // A variance that is a difference of two means would lose every digit here.
     let far = |batch, dtype| 100.0 + normal([batch, 4, 8], dtype);
     check_typed(GroupNorm::new(2, 4), far, &["GroupNormalization"]);
+    check_typed(InstanceNorm::new(4), far, &["InstanceNormalization"]);
     check_typed(LayerNorm::new([4, 8]), far, &["LayerNormalization"]);
 }
 
 #[test]
 #[ignore = "needs LUXEL_PYTHON"]
-fn attention() {
-    let tokens = |batch, dtype| normal([batch, 3, 8], dtype);
-    // The first query sees no key.
-    let mask = |batch| {
-        normal([batch, 1, 3, 3], F32).greater(-0.5) & Tensor::arange(3).unsqueeze(1).greater(0.0)
-    };
-    check(MultiHeadAttention::new(8, 2).dropout(0.1), &[3, 8], &["Attention"]);
-    check(MultiHeadAttention::new(8, 4).causal().without_bias(), &[3, 8], &["Attention"]);
-    check(TransformerBlock::new(8, 2, 16), &[3, 8], &["Attention", "LayerNormalization", "Gelu"]);
-    let block = TransformerBlock::new(8, 2, 16).causal().post_norm().with_mask();
-    check_typed(block, |batch, dtype| (tokens(batch, dtype), mask(batch)), &["Attention"]);
-    let with_memory = |batch, dtype| {
-        let memory = normal([batch, 5, 8], dtype);
-        AttentionInput::new(&tokens(batch, dtype)).memory(&memory, &memory.sin())
-    };
-    let padded =
-        |batch, dtype| with_memory(batch, dtype).mask(&normal([batch, 1, 1, 5], F32).greater(0.0));
-    check_typed(MultiHeadAttention::new(8, 2).with_inputs(), padded, &["Attention"]);
-    check_typed(MultiHeadAttention::new(8, 2).causal().with_inputs(), with_memory, &["Softmax"]);
-}
-
-#[test]
-#[ignore = "needs LUXEL_PYTHON"]
-fn recurrent_layers() {
-    let steps = &[4, 3];
-    for activation in [Tanh, Relu, Sigmoid] {
-        check(Recurrent::new(Cell::rnn(3, 2, activation)), steps, &["RNN"]);
+fn named_operators_pass_nan_on() {
+    fn with_nan(model: impl Layer) {
+        let is_lost = Tensor::arange(12).reshape([4, 3]).equal(4.0);
+        check_typed(
+            model,
+            |batch, dtype| is_lost.select(f64::NAN, normal([batch, 4, 3], dtype)),
+            &[],
+        );
     }
-    check(Recurrent::new(Cell::rnn(3, 2, Softsign)), steps, &["Loop"]);
-    check(
-        Recurrent::new(Cell::lstm(3, 5).trained_carry()).layers(2).bidirectional(),
-        steps,
-        &["LSTM"],
-    );
-    check(Recurrent::new(Cell::gru(3, 5)).bidirectional().final_only(), steps, &["GRU"]);
-    check(Recurrent::new(Cell::gru(3, 2).without_bias()), steps, &["GRU"]);
-    let sequence = |batch, dtype| Sequence::new(&normal([batch, 4, 3], dtype));
-    let masked = |batch, dtype| sequence(batch, dtype).mask(&normal([batch, 4], F32).greater(-0.3));
-    check_typed(Recurrent::new(Cell::lstm(3, 2)).with_carry(), sequence, &["LSTM"]);
-    check_typed(Recurrent::new(Cell::lstm(3, 2)).bidirectional().with_carry(), masked, &["Loop"]);
-    let step =
-        |batch, dtype| (normal([batch, 3], dtype), Some(Carry::new(normal([batch, 2], dtype))));
-    check_typed(Cell::gru(3, 2), step, &["Gemm"]);
-    check(StatefulCell::new(Cell::lstm(3, 2)), &[3], &["Gemm"]);
-    let each = || Recurrence::new(Cell::gru(3, 2));
-    check(Bidirectional::new(each(), each()), steps, &["Loop"]);
+    with_nan(chain![
+        Gelu,
+        Conv::new(4, 2, [1]).activation(Relu),
+        MeanPool::new([1]),
+        MaxPool::new([2])
+    ]);
+    with_nan(Parallel::new(layers![
+        LayerNorm::new([3]),
+        RmsNorm::new([3]),
+        InstanceNorm::new(4),
+        BatchNorm::new(4)
+    ]));
+    with_nan(GroupNorm::new(2, 4));
+    with_nan(MultiHeadAttention::new(3, 1));
+    for cell in [
+        Cell::lstm(3, 2),
+        Cell::gru(3, 2),
+        Cell::rnn(3, 2, Tanh),
+        Cell::rnn(3, 2, Relu),
+        Cell::rnn(3, 2, Sigmoid),
+    ] {
+        with_nan(Recurrent::new(cell).bidirectional());
+    }
+    let (lstm, x) = (Recurrent::new(Cell::lstm(3, 2)).with_carry(), normal([5, 4, 3], F32));
+    let (ps, st) = lstm.setup(&mut Rng::new(0));
+    let from_carry = |hidden: &Tensor| {
+        Ok(lstm.apply(&Sequence::new(&x).carry(Carry::new(hidden.clone())), &ps, &st)?.0)
+    };
+    compare::check("a carry with NaN", from_carry, &(1.0 + normal([1, 5, 2], F32)).log());
 }
 
 #[test]
 #[ignore = "needs LUXEL_PYTHON"]
 fn shapes_and_dropout() {
     check(chain![Flatten, Reshape::new([3, 2]), NoOp], &[2, 3], &[]);
-    check(chain![ReverseSequence::default(), SelectAxis::new(1, 1)], &[4, 3], &["Slice"]);
+    check(chain![ReverseSequence, SelectAxis::new(1, 1)], &[4, 3], &["Slice"]);
     check(SelectAxis::last(1), &[4, 3], &["Slice"]);
     check(
         chain![Dropout::new(0.5), AlphaDropout::new(0.5), VariationalDropout::new(0.5)],

@@ -111,6 +111,20 @@ fn differential_equations() {
 
 #[test]
 #[ignore = "needs LUXEL_PYTHON"]
+fn solves_in_single_precision() {
+    for ode in [Solver::adaptive(Tsit5), Solver::adaptive(Rodas4)].map(pendulum) {
+        let solve = |p: &Tensor| ode.solve_final(&p.slice(0, ..2), &p.at(0, 2).abs(), [0.0, 1.0]);
+        let member = |p: &Tensor| Ok((solve(p)?, grad(|p| Ok(solve(p)?.sum(..)), p)?));
+        check_batches(
+            "gradients of an ensemble",
+            |p| vmap(member, p),
+            |batch| normal([batch.min(20), 3], F32),
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs LUXEL_PYTHON"]
 fn a_failed_solve_fails_the_run() {
     let blow_up = Ode::new(Solver::adaptive(Tsit5), |_, y: &Tensor, _: &()| Ok(y.square()));
     let solve = |y: &Tensor| blow_up.solve_final(y, &(), [0.0, 1.0]);

@@ -7,5 +7,7 @@ mod dynamic;
 mod layers;
 mod loops;
 mod operations;
+mod random_programs;
 mod runtime;
+mod sequences;
 mod structure;

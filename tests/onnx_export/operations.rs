@@ -74,6 +74,7 @@ fn the_optimiser_rounds_no_factor_to_f32() {
     let x = normal([2, 3, 3], F64).abs();
     check_digits("nearly one", |x| (x.sqrt() * (1.0 + 1e-9)).sqrt() / (1.0 - 1e-9) + x, &x);
     check_digits("nearly zero", |x| ((x * 1e-70 + 1e-60).sqrt() - 1e-50).sqrt(), &x);
+    check_digits("a round trip", |x| x.cast(F32).cast(F64), &x);
     check_digits("a scaled product", |x| (0.1 * x).matmul(x) / 0.3, &x);
 }
 

@@ -7,11 +7,11 @@ use luxel_io::internal::{naming, replace};
 use prost::Message;
 use rustc_hash::FxHashSet;
 
+use super::any_size::for_any_size;
 use super::graph::Graph;
 use super::merge::merge;
 use super::operators::write_graph;
 use super::sizes::{DynamicAxis, Prober, Probes, Size};
-use super::small::check_small;
 use super::storage;
 use super::writer::{BASE_OPSET, Writer, Written};
 use crate::Function;
@@ -145,25 +145,10 @@ impl<'a> OnnxFile<'a> {
         let limits = prober.limits();
         let attempt = |attempt: usize| {
             let probes = prober.probes(&limits, attempt);
-            let graph = self.for_any_size(&prober, &probes)?;
+            let graph = for_any_size(&prober, &probes, max_opset)?;
             self.write_graph(&graph, &example.outputs, &prober, &probes)
         };
         attempt(0).or_else(|error| (1..ATTEMPTS).find_map(|index| attempt(index).ok()).ok_or(error))
-    }
-
-    fn for_any_size(&self, prober: &Prober, probes: &Probes) -> Result<Graph> {
-        let traces = probes.points.iter().map(|point| prober.try_trace(point));
-        let traces = traces.collect::<Result<Vec<_>>>().map_err(|error| {
-            probes.refusal(&format!("the function fails {error}")).with_source(error)
-        })?;
-        let graph = merge(&traces, probes, self.max_opset)?;
-        for point in probes.small_points().iter().chain([&prober.example]) {
-            // Where the function gives no result, the file need not either.
-            if let Ok(trace) = prober.try_trace(point) {
-                check_small(&graph, &merge(&[trace], probes, self.max_opset)?, probes, point)?;
-            }
-        }
-        Ok(graph)
     }
 
     fn write_graph(

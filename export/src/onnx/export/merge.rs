@@ -7,9 +7,9 @@ use std::mem::discriminant;
 
 use luxel_compile::internal::{self as traced, Dataflow, Id, Opcode, ScanGraph, Tables};
 use luxel_core::internal::{
-    Call, Feed, Fourier, Primitive, Region, Shape, TensorInternals, Trips, Yield,
+    Call, Fourier, Primitive, Region, Shape, TensorInternals, Trips, Yield,
 };
-use luxel_core::{Error, Result, Tensor};
+use luxel_core::{Device, Result, Tensor};
 use rustc_hash::FxHashMap;
 
 use super::graph::{Graph, Loop, Node, Op, Span, Steps};
@@ -151,10 +151,14 @@ impl Merger<'_> {
             Opcode::Mask => Op::Mask,
             Opcode::Constant(_) => {
                 let constant = |(node, tables): (&&traced::Node, &&Tables)| match node.op {
-                    Opcode::Constant(index) => Some(Tensor::plain(tables.constants[index].clone())),
+                    Opcode::Constant(index) => {
+                        Some(Tensor::plain(tables.constants[index].clone()).moved(Device::Cpu))
+                    }
                     _ => None,
                 };
-                Op::Constant(nodes.iter().zip(self.tables).filter_map(constant).collect())
+                Op::Constant(
+                    nodes.iter().zip(self.tables).filter_map(constant).collect::<Result<_>>()?,
+                )
             }
             Opcode::Fill(_) => {
                 let number = |node: &&traced::Node| match node.op {
@@ -216,12 +220,12 @@ impl Merger<'_> {
         let joined = first.joined_stacks().iter().map(|(joined, _)| stacks[joined.tapes]).collect();
         let body =
             Merger { graphs: scans.iter().map(|scan| &scan.body).collect(), ..*self }.run()?;
-        let (feeds, yields): (Vec<Feed>, _) = (first.feeds.clone(), first.yields.clone());
+        let (feeds, yields) = (first.feeds.clone(), first.yields.clone());
         Ok(Loop { steps, is_reversed: first.runs(true), feeds, yields, joined, body })
     }
 
     /// Something that must be the same at every probe.
-    fn common<T: PartialEq>(&self, what: &str, at: impl Fn(usize) -> T) -> Result<T, Error> {
+    fn common<T: PartialEq>(&self, what: &str, at: impl Fn(usize) -> T) -> Result<T> {
         let first = at(0);
         let Some(probe) = (1..self.graphs.len()).find(|&probe| at(probe) != first) else {
             return Ok(first);

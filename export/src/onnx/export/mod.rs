@@ -1,14 +1,14 @@
 //! Writing a function as an ONNX file.
 //!
-//! `sizes` traces the function at several sizes of its dynamic axes, and `graph` merges those traces into one.
+//! `sizes` traces the function at several sizes of its dynamic axes, and `merge` makes one `graph` of those traces.
 //! `operators` says how ONNX computes each of its nodes, and `writer` collects the messages.
 
+mod any_size;
 mod file;
 mod graph;
 mod merge;
 mod operators;
 mod sizes;
-mod small;
 mod storage;
 mod writer;
 

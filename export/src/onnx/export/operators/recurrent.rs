@@ -1,5 +1,6 @@
 //! One direction of one recurrent layer.
 
+use luxel_core::Tensor;
 use luxel_core::internal::CellKind;
 
 use crate::onnx::export::sizes::Size;
@@ -11,15 +12,15 @@ pub fn sweep<'w>(cell: CellKind, is_reversed: bool, inputs: &[Value<'w>]) -> Vec
         inputs.split_first_chunk().expect("a sweep has an input, two weights and two biases");
     let (writer, hidden) = (x.writer, weight_hh.len(1));
     // Luxel has PyTorch's order of gates. This is where each of ONNX's lies in that.
-    let (operator, gates): (_, &[usize]) = match cell {
+    let (operator, gates): (_, &[i64]) = match cell {
         CellKind::Tanh | CellKind::Relu | CellKind::Sigmoid => ("RNN", &[0]),
         CellKind::Lstm => ("LSTM", &[0, 3, 1, 2]),
         CellKind::Gru => ("GRU", &[1, 0, 2]),
     };
-    let reordered = |rows: Value<'w>| {
-        let gate = |&gate: &usize| rows.narrow(0, &hidden * gate, &hidden);
-        writer.concat(&Vec::from_iter(gates.iter().map(gate)), 0).unsqueeze(0)
-    };
+    let units = hidden.at(0);
+    let order = Vec::from_iter(gates.iter().flat_map(|gate| gate * units..(gate + 1) * units));
+    let order = writer.constant(&Tensor::from(order).unsqueeze(0));
+    let reordered = |rows: Value<'w>| rows.take(0, order);
     let biases = writer.concat(&[bias_ih, bias_hh].map(reordered), 1);
     let mut arguments =
         vec![x, reordered(weight_ih), reordered(weight_hh), biases, writer.absent()];
@@ -28,7 +29,7 @@ pub fn sweep<'w>(cell: CellKind, is_reversed: bool, inputs: &[Value<'w>]) -> Vec
 
     let node = writer
         .node(operator, &arguments)
-        .int("hidden_size", hidden.at(0))
+        .int("hidden_size", units)
         .text("direction", if is_reversed { "reverse" } else { "forward" });
     let node = match cell {
         CellKind::Tanh | CellKind::Lstm => node,
@@ -39,6 +40,23 @@ pub fn sweep<'w>(cell: CellKind, is_reversed: bool, inputs: &[Value<'w>]) -> Vec
     let outputs = vec![x.len(0), Size::ONE, x.len(1), hidden.clone()];
     let shapes = [outputs].into_iter().chain(starts.iter().map(|start| start.shape()));
     let results = node.gives_all(shapes.map(|shape| (x.dtype(), shape)).collect());
-    let last = results[1..].iter().zip(carry).map(|(last, first)| last.reshape(&first.shape()));
-    [results[0].reshape(&x.shape_with(2, hidden))].into_iter().chain(last).collect()
+    let [is_lost, ends_lost] = after_nan(x, carry, is_reversed);
+    let last = |(last, first): (&Value<'w>, &Value<'w>)| {
+        ends_lost.select(f64::NAN, last.reshape(&first.shape()))
+    };
+    let y = is_lost.select(f64::NAN, results[0].reshape(&x.shape_with(2, hidden)));
+    [y].into_iter().chain(results[1..].iter().zip(carry).map(last)).collect()
+}
+
+/// Whether a sequence has met NaN by each step, and by its end. ONNX Runtime's gates would make that a number.
+fn after_nan<'w>(x: Value<'w>, carry: &[Value<'w>], is_reversed: bool) -> [Value<'w>; 2] {
+    let count = |x: Value<'w>| x.is_nan().cast(x.dtype()).sum(x.rank() - 1);
+    let is_given = |part: &&Value| {
+        let source = part.producer(&["Expand"]).map_or(**part, |expand| expand.inputs[0]);
+        source.as_constant().is_none()
+    };
+    let counts = carry.iter().filter(is_given).fold(count(x), |all, &part| all + count(part));
+    let so_far =
+        x.writer.node("CumSum", &[counts, x.writer.integer(0)]).int("reverse", is_reversed);
+    [so_far.alike(), counts.sum(0).reshape(&counts.shape()[1..])].map(|count| count.greater(0.0))
 }

@@ -129,7 +129,8 @@ impl<'w> Value<'w> {
     /// Whether it is a number other than `neutral` that rounds to that in `f32`. ONNX Runtime's optimiser would
     /// drop an addition or a multiplication by it.
     fn is_nearly(self, neutral: f64) -> bool {
-        self.as_number().is_some_and(|x| x != neutral && f64::from(x as f32) == neutral)
+        let number = self.before_reshape().as_constant().and_then(|x| x.item().ok());
+        number.is_some_and(|x| x != neutral && f64::from(x as f32) == neutral)
     }
 
     fn plus(self, other: Self) -> Self {
