@@ -1,7 +1,7 @@
 """Checks ONNX files and runs them in ONNX Runtime, for the tests of Luxel's export.
 
-Each line of input is a folder with `model.onnx` and `inputs.npz`. The answer is a line that holds an error, or
-is empty if `outputs.npz` has been written. Arrays are named by their positions.
+Each line of input is a folder with `model.onnx` and `inputs.npz`. The answer is a line that holds an error,
+or is empty if `outputs.npz` has been written. Arrays are named by their positions.
 """
 
 import functools

@@ -165,6 +165,7 @@ fn an_axis_that_changes_the_function_cannot_be_dynamic() {
     refused(&|x| x.matmul(x), "the function fails at batch = ");
     refused(&|x| if len(x) == 1 { x.sin() } else { x.cos() }, "at batch = 1,");
     refused(&|x| x + f64::from(len(x) < 5), "uses the number 1, which breaks its pattern");
+    refused(&|x| if len(x) == 13 { x.sin() } else { x.cos() }, "at batch = 13");
     refused(&|x| x / len(x).max(3) as f64, "at batch = 1,");
 }
 

@@ -11,13 +11,19 @@ use super::graph::{Graph, Node, Op};
 use super::merge::merge;
 use super::sizes::{Formula, Polynomial, Prober, Probes, Size};
 
-pub fn for_any_size(prober: &Prober, probes: &Probes, max_opset: i64) -> Result<Graph> {
+/// Merges the traces at the probes, and compares the result with those at the other points.
+pub fn for_any_size(
+    prober: &Prober,
+    probes: &Probes,
+    others: impl Iterator<Item = Vec<i64>>,
+    max_opset: i64,
+) -> Result<Graph> {
     let traces = probes.points.iter().map(|point| prober.try_trace(point));
     let mut traces = traces.collect::<Result<Vec<_>>>().map_err(|error| {
         probes.refusal(&format!("the function fails {error}")).with_source(error)
     })?;
     let graph = merge(&traces, probes, max_opset)?;
-    for point in probes.small_points().into_iter().chain([prober.example.clone()]) {
+    for point in others {
         // Where the function gives no result, the file need not either.
         let Ok(trace) = prober.try_trace(&point) else { continue };
         let mut extended = probes.clone();

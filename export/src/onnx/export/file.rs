@@ -145,7 +145,11 @@ impl<'a> OnnxFile<'a> {
         let limits = prober.limits();
         let attempt = |attempt: usize| {
             let probes = prober.probes(&limits, attempt);
-            let graph = for_any_size(&prober, &probes, max_opset)?;
+            // A real difference may have spoilt the earlier probes, so their sizes are still checked.
+            let earlier = (0..attempt).flat_map(|earlier| prober.probes(&limits, earlier).points);
+            let others =
+                probes.small_points().into_iter().chain([prober.example.clone()]).chain(earlier);
+            let graph = for_any_size(&prober, &probes, others, max_opset)?;
             self.write_graph(&graph, &example.outputs, &prober, &probes)
         };
         attempt(0).or_else(|error| (1..ATTEMPTS).find_map(|index| attempt(index).ok()).ok_or(error))
