@@ -8,3 +8,4 @@ mod onnx;
 
 pub use c::CLibrary;
 pub use function::Function;
+pub use onnx::OnnxFile;

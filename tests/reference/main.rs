@@ -11,6 +11,7 @@ mod layers;
 mod linalg;
 mod losses;
 mod models;
+mod onnx;
 mod ops;
 mod programs;
 #[path = "../support/mod.rs"]
@@ -39,7 +40,11 @@ fn main() {
             path.strip_prefix(&folder).unwrap_or(&path).with_extension("").display().to_string();
         let file = path.clone();
         let in_c = Trial::test(&name, move || c::run(&Case::read(&file)?, position));
-        [Trial::test(name, move || run(&path)), in_c.with_kind("c").with_ignored_flag(true)]
+        let file = path.clone();
+        let in_onnx = Trial::test(&name, move || onnx::run(&Case::read(&file)?));
+        let exported = [in_c.with_kind("c"), in_onnx.with_kind("onnx")]
+            .map(|trial| trial.with_ignored_flag(true));
+        [Trial::test(name, move || run(&path))].into_iter().chain(exported)
     };
     let trials: Vec<_> = paths
         .filter(|path| path.extension().is_some_and(|e| e == "safetensors"))

@@ -6,6 +6,7 @@ use luxel_lib_kernels::internal::{Array, FormulaBuilder, Fused, Primitive, Spec,
 use luxel_lib_kernels::{Cpu, DType, Device, Formula};
 use smallvec::SmallVec;
 
+use super::exporting::ExportStyle;
 use super::node::{Op, apply};
 use super::recording::{Operation, Recording};
 use crate::error::{Error, ErrorKind, Result};
@@ -20,7 +21,9 @@ pub fn trace_formula(
     count: usize,
     function: impl FnOnce(&[Tensor]) -> Result<Vec<Tensor>>,
 ) -> Result<Formula> {
-    let recording = Recording::trace(&vec![Tensor::like(spec); count], function)?;
+    // Formulas are kept, so an export must not leave its names in one.
+    let recording = ExportStyle::PLAIN
+        .apply(|| Recording::trace(&vec![Tensor::like(spec); count], function))?;
     let outputs = recording.outputs();
 
     let refusal = || Error::new(ErrorKind::Transform, "the function is not elementwise");
