@@ -4,8 +4,9 @@ use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use luxel_core::internal::{
-    self as core, Attempt, Call, Cpu, Formula, Primitive, Recording, Rule, Scan, Spec, Step,
-    Subgraph, Switches, TensorInternals, Trips, ValueId, ViewId, attempt, hide_derivatives,
+    self as core, Attempt, Call, Cpu, Decomposition, Formula, Primitive, Recording, Rule, Scan,
+    Spec, Step, Subgraph, Switches, TensorInternals, Trips, ValueId, ViewId, attempt,
+    hide_derivatives,
 };
 use luxel_core::{DType, Result, Tensor};
 
@@ -15,6 +16,9 @@ use crate::dataflow::{Arguments, Dataflow, Id, Opcode, Tables};
 use crate::lanes;
 use crate::scans::ScanGraph;
 
+/// Computes a decomposition by other operations, for a format that lacks it.
+pub type Decompose = fn(Decomposition, &Tensor) -> Result<Tensor>;
+
 /// The graph of these values of a recording, whose first values are its inputs. What an inlined
 /// function has switched off is switched off in `switches`.
 pub fn import(
@@ -22,8 +26,9 @@ pub fn import(
     inputs: usize,
     outputs: &[ValueId],
     switches: &mut Switches,
+    decompose: Option<Decompose>,
 ) -> Result<(Dataflow, Tables)> {
-    let mut importer = Importer { switches: *switches, ..Importer::default() };
+    let mut importer = Importer { switches: *switches, decompose, ..Importer::default() };
     importer.graph.outputs =
         importer.inline_on_inputs(recorded, &Vec::from_iter(0..inputs), outputs)?;
     *switches = importer.switches;
@@ -47,6 +52,7 @@ struct Importer {
     /// The number of each checkpoint's fence, by its address. It holds the call, so that no other gets that.
     fences: FxHashMap<usize, (usize, Arc<Call>)>,
     switches: Switches,
+    decompose: Option<Decompose>,
     /// The number of each constant, so that equal ones merge, even from different calls.
     constants: FxHashMap<ViewId, usize>,
     /// Each host function's number, by its address, so that equal calls merge.
@@ -85,9 +91,7 @@ impl Importer {
             let spec = || recorded.specs()[step.results.start].clone();
             ids[step.results.start] = match &step.op {
                 core::Op::Placeholder | core::Op::Identity | core::Op::StopGradient => arguments[0],
-                core::Op::Primitive(primitive) => {
-                    self.graph.apply(primitive.clone(), &arguments, spec())
-                }
+                core::Op::Primitive(primitive) => self.primitive(primitive, &arguments, spec())?,
                 core::Op::Pointwise(function) => self.formula(function.formula(), arguments[0]),
                 core::Op::Call(call) => {
                     ids[step.results.clone()].copy_from_slice(&self.call(call, &arguments)?);
@@ -96,6 +100,18 @@ impl Importer {
             };
         }
         Ok(outputs.iter().map(|&value| ids[value]).collect())
+    }
+
+    fn primitive(&mut self, primitive: &Primitive, arguments: &[Id], spec: Spec) -> Result<Id> {
+        match (primitive, self.decompose) {
+            (&Primitive::Decompose(kind), Some(decompose)) if !spec.shape.contains(&0) => {
+                let like = [Tensor::like(&self.graph[arguments[0]].spec)];
+                let recording = Recording::trace(&like, |a| Ok(vec![decompose(kind, &a[0])?]))?;
+                let (recorded, outputs) = core::Graph::new(&recording, false)?;
+                Ok(self.inline(&recorded, [(0, arguments[0])], &outputs)?[0])
+            }
+            _ => Ok(self.graph.apply(primitive.clone(), arguments, spec)),
+        }
     }
 
     /// Keeps what a constant repeats as a broadcast.

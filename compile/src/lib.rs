@@ -47,7 +47,7 @@ pub use plan::Plan;
 #[doc(hidden)]
 pub mod internal {
     pub use crate::dataflow::{Dataflow, Id, Node, Opcode, Tables};
-    pub use crate::import::suits_lanes;
+    pub use crate::import::{Decompose, suits_lanes};
     pub use crate::portable::Portable;
     pub use crate::scans::ScanGraph;
 }

@@ -53,7 +53,7 @@ pub fn run_passes(
     mut options: CompileOptions,
     mut observe: impl FnMut(&str, &Dataflow, &Tables),
 ) -> Result<(Program, Compilation)> {
-    let (mut graph, tables) = import(trace, inputs, outputs, &mut options.switches)?;
+    let (mut graph, tables) = import(trace, inputs, outputs, &mut options.switches, None)?;
     observe("import", &graph, &tables);
     let mut unit = Compilation { tables, device: graph.device()?, options, not_tiled: None };
     for (name, pass) in PASSES {

@@ -4,7 +4,7 @@ use luxel_core::Result;
 use luxel_core::internal::{Graph, Program, Recording, Switches};
 
 use crate::dataflow::{Dataflow, Tables};
-use crate::import::import;
+use crate::import::{Decompose, import};
 use crate::lower::lower_portably;
 use crate::repeats::mark_checkpoint_repeats;
 use crate::scans::{ScanGraph, in_bodies, map_scans, prune, simplify_scans};
@@ -19,10 +19,11 @@ pub struct Portable {
 
 #[doc(hidden)]
 impl Portable {
-    pub fn new(recording: &Recording) -> Result<Self> {
+    pub fn new(recording: &Recording, decompose: Option<Decompose>) -> Result<Self> {
         let (trace, outputs) = Graph::new(recording, false)?;
         let mut switches = Switches::ALL_ON;
-        let (graph, tables) = import(&trace, recording.inputs().len(), &outputs, &mut switches)?;
+        let (graph, tables) =
+            import(&trace, recording.inputs().len(), &outputs, &mut switches, decompose)?;
         Ok(Self { graph: simplify_scans(members_in_turn(prune(graph))), tables })
     }
 

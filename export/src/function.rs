@@ -4,7 +4,7 @@ use std::fmt;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use luxel_compile::internal::{Opcode, Portable};
+use luxel_compile::internal::{Decompose, Opcode, Portable};
 use luxel_core::internal::{
     Call, Recording, TensorInternals, exporting, hide_derivatives, inside_layer,
 };
@@ -132,7 +132,11 @@ impl<'a> Function<'a> {
 }
 
 /// Traces a function on inputs like these, and refuses what no format can hold.
-pub(crate) fn trace(f: impl FnOnce(&[Tensor]) -> Result<Named>, like: &[Tensor]) -> Result<Traced> {
+pub(crate) fn trace(
+    f: impl FnOnce(&[Tensor]) -> Result<Named>,
+    like: &[Tensor],
+    decompose: Option<Decompose>,
+) -> Result<Traced> {
     let (traced, origins) = exporting(|| -> Result<_> {
         let mut names = Vec::new();
         let recording = Recording::trace(like, |inputs| {
@@ -142,7 +146,7 @@ pub(crate) fn trace(f: impl FnOnce(&[Tensor]) -> Result<Named>, like: &[Tensor])
         })?;
         let outputs = recording.outputs().iter().map(|y| Tensor::like(&y.spec().owned()));
         let outputs = names.into_iter().zip(outputs).collect();
-        Ok(Traced { portable: Portable::new(&recording)?, outputs })
+        Ok(Traced { portable: Portable::new(&recording, decompose)?, outputs })
     });
     let traced = traced?;
     let refused = host_calls(&traced.portable)

@@ -215,3 +215,24 @@ fn outputs_that_nothing_computes() {
     };
     check("inputs, constants and empty tensors", f, &x);
 }
+
+#[test]
+#[ignore = "needs LUXEL_PYTHON"]
+fn decompositions_are_loops() {
+    let all = |a: &Tensor| Ok((a.qr()?, a.svd()?, a.transpose().matmul(a).eigh()?));
+    for [m, n] in [[1, 1], [4, 1], [2, 2], [3, 7], [19, 12]] {
+        let all = |a: &Tensor| all(a).map(|(qr, svd, (values, _))| (qr, svd, values));
+        check_batches("decompositions", all, |batch| normal([batch, m, n], F64));
+    }
+    // Where the vectors are not unique, they must still be orthonormal and give the matrix back.
+    let rebuilt = |a: &Tensor| {
+        let ((q, r), (u, values, vt), (_, vectors)) = all(a)?;
+        let grams = [&q, &u, &vectors].map(|x| x.transpose().matmul(x));
+        Ok((q.matmul(&r), (u * &values).matmul(&vt), values, grams))
+    };
+    check("a matrix of zeros", rebuilt, &Tensor::zeros([4, 3], F64));
+    check("a matrix of rank one", rebuilt, &Tensor::ones([4, 3], F64));
+    check("a huge matrix", |a: &Tensor| Ok(a.svd()?.1), &(1e200 * normal([3, 3], F64)));
+    let good = normal([2, 2], F32);
+    check_failure("check", |a: &Tensor| a.qr(), &good, &(&good / 0.0));
+}

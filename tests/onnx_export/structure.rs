@@ -136,9 +136,10 @@ fn bad_names_and_axes_are_refused() {
 }
 
 #[test]
-fn what_onnx_cannot_express_is_named() {
-    assert_refused(file(|x| Ok(x.svd()?.1)), "svd cannot be exported to ONNX");
-    assert_refused(file(|x| Ok(x.qr()?.0)), "qr cannot be exported to ONNX");
+fn plain_rust_is_refused() {
+    let copy = |x: &Tensor| Tensor::from_vec(x.to_vec::<f32>()?, x.shape());
+    let opaque = custom_linear(copy, copy).output_like(|x| Ok(x.clone()));
+    assert_refused(file(|x| opaque.call(x)), "reads values in plain Rust");
 }
 
 #[test]
@@ -175,7 +176,7 @@ fn saving_is_repeatable_and_leaves_the_old_file_on_an_error() -> Result<()> {
     let (path, weight) = (folder.path().join("f.onnx"), normal([4, 1000], F32));
     let product = file(|x| Ok(x.matmul(&weight))).dynamic_batch();
     product.save(&path)?;
-    assert!(file(|x| Ok(x.qr()?.0)).save(&path).is_err());
+    assert!(file(|x| Ok(x.clone())).max_opset(1).save(&path).is_err());
     assert_eq!(std::fs::read(&path)?, product.to_bytes()?);
 
     product.external_data().save(&path)?;

@@ -35,6 +35,8 @@ fn main() {
     let folder = chosen.or(own).expect("there is a folder of cases");
     let files = WalkDir::new(&folder).follow_links(true).sort_by_file_name().into_iter();
     let paths = files.map(|entry| entry.expect("the cases can be listed").into_path());
+    // The exported forms need other programs, so they are listed only when they are asked for.
+    let arguments = Arguments::from_args();
     let trials = |(position, path): (usize, PathBuf)| {
         let name =
             path.strip_prefix(&folder).unwrap_or(&path).with_extension("").display().to_string();
@@ -44,6 +46,8 @@ fn main() {
         let in_onnx = Trial::test(&name, move || onnx::run(&Case::read(&file)?));
         let exported = [in_c.with_kind("c"), in_onnx.with_kind("onnx")]
             .map(|trial| trial.with_ignored_flag(true));
+        let exported =
+            exported.into_iter().filter(|_| arguments.ignored || arguments.include_ignored);
         [Trial::test(name, move || run(&path))].into_iter().chain(exported)
     };
     let trials: Vec<_> = paths
@@ -52,7 +56,7 @@ fn main() {
         .flat_map(trials)
         .collect();
     assert!(!trials.is_empty(), "there are no cases under {folder:?}");
-    libtest_mimic::run(&Arguments::from_args(), trials).exit();
+    libtest_mimic::run(&arguments, trials).exit();
 }
 
 fn run(path: &Path) -> Result<(), Failed> {

@@ -75,7 +75,7 @@ impl<'a> External<'a> {
     fn new(function: &'a Function) -> Result<Self> {
         let inputs = function.inputs()?;
         let like = tensors(&inputs);
-        let outputs = trace(|x| function.call(x), &like)?.outputs;
+        let outputs = trace(|x| function.call(x), &like, None)?.outputs;
         let f = move |vectors: &[Tensor]| {
             let restored = |(x, like): (&Tensor, &Tensor)| {
                 x.cast(like.dtype()).reshape(like.shape()).moved(like.device())

@@ -66,7 +66,7 @@ impl Entry {
         f: impl FnOnce(&[Tensor]) -> Result<Named>,
         like: Named,
     ) -> Result<Self> {
-        let mut traced = trace(f, &tensors(&like))?;
+        let mut traced = trace(f, &tensors(&like), None)?;
         let program = traced.portable.lower()?;
         let inputs = arguments(&mut scope, "in", like);
         let outputs = arguments(&mut scope, "out", traced.outputs);

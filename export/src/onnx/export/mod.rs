@@ -4,6 +4,7 @@
 //! `operators` says how ONNX computes each of its nodes, and `writer` collects the messages.
 
 mod any_size;
+mod decompose;
 mod file;
 mod graph;
 mod merge;

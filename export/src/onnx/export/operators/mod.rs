@@ -18,7 +18,7 @@ mod reduce;
 mod windows;
 
 use luxel_core::internal::{Binary, Primitive};
-use luxel_core::{DType, Error, ErrorKind, Result};
+use luxel_core::{DType, Result};
 pub use named::{first_opset, has_operator};
 
 use super::graph::{Graph, Node, Op, Span};
@@ -152,13 +152,7 @@ impl<'w> Translation<'w, '_> {
             P::Solve { system, transposed } => {
                 linalg::solve(&self.all_whole(arguments), *system, *transposed)
             }
-            P::Decompose(kind) => {
-                let message = format!(
-                    "{} cannot be exported to ONNX, which has no such operator",
-                    kind.name()
-                );
-                return Err(Error::new(ErrorKind::Transform, message));
-            }
+            P::Decompose(_) => unreachable!("the trace has loops in its place"),
             P::Fft(transform) => fourier::fft(whole(0), *transform, shape),
             P::Random { distribution, .. } => random::draw(whole(0), *distribution, *dtype, shape),
         })

@@ -8,6 +8,7 @@ use luxel_core::{Error, ErrorKind, Result, Tensor, ensure};
 use super::Size;
 use crate::Function;
 use crate::function::{Named, Traced, tensors, trace};
+use crate::onnx::export::decompose::decompose;
 
 /// The traces double with each further name.
 const MAX_VARIABLES: usize = 5;
@@ -138,7 +139,7 @@ impl<'a> Prober<'a> {
         };
         let is_for_any_size = !self.names.is_empty();
         ExportStyle { keeps_names: true, batches_loops: true, is_for_any_size }
-            .apply(|| trace(call, &like))
+            .apply(|| trace(call, &like, Some(decompose)))
     }
 
     /// Like `trace`, at sizes that the user did not choose. Tensor arithmetic panics at those that do not fit.
