@@ -7,3 +7,4 @@ mod function;
 mod onnx;
 
 pub use function::Function;
+pub use onnx::import::{OnnxDim, OnnxModel, OnnxModelByName, OnnxPort, OnnxType};

@@ -1,3 +1,4 @@
 //! ONNX files, both ways.
 
+pub mod import;
 mod proto;
