@@ -1,8 +1,8 @@
 //! Writes a model's outputs in the types that it declares. `npz::save` would write the wider ones that hold them.
 
 use std::collections::BTreeMap;
-use std::fs;
-use std::io::{Cursor, Write};
+use std::fs::File;
+use std::io::{BufWriter, Write};
 use std::path::Path;
 
 use half::f16;
@@ -14,42 +14,52 @@ use zip::{CompressionMethod, ZipWriter};
 use crate::Result;
 
 pub fn save(path: &Path, ports: &[OnnxPort], outputs: &BTreeMap<String, Tensor>) -> Result<()> {
-    let types: BTreeMap<_, _> = ports.iter().map(|port| (port.name(), port.element_type())).collect();
-    let options = SimpleFileOptions::DEFAULT.compression_method(CompressionMethod::Stored).large_file(true);
-    let mut archive = ZipWriter::new(Cursor::new(Vec::new()));
-    for (name, y) in outputs {
-        // Python ends a name at a NUL.
-        if name.contains('\0') {
-            return Err(format!("{name:?} cannot be a name in an archive").into());
-        }
-        let (code, data) = encode(y, types[name.as_str()])?;
-        archive.start_file(format!("{name}.npy"), options)?;
-        archive.write_all(&header(code, y.shape()))?;
-        archive.write_all(&data)?;
+    // Python ends a name at a NUL.
+    if let Some(name) = outputs.keys().find(|name| name.contains('\0')) {
+        return Err(format!("{name:?} cannot be a name in an archive").into());
     }
-    let bytes = archive.finish()?.into_inner();
-    fs::write(path, bytes).map_err(|error| format!("{path:?}: {error}").into())
+    let types: BTreeMap<_, _> =
+        ports.iter().map(|port| (port.name(), port.element_type())).collect();
+    let options =
+        SimpleFileOptions::DEFAULT.compression_method(CompressionMethod::Stored).large_file(true);
+    let file = File::create(path).map_err(|error| format!("{path:?}: {error}"))?;
+    let mut archive = ZipWriter::new(file);
+    for (name, y) in outputs {
+        archive.start_file(format!("{name}.npy"), options)?;
+        write_array(&mut archive, y, types[name.as_str()])?;
+    }
+    archive.finish()?;
+    Ok(())
 }
 
-/// NumPy's code for the type, and the elements' bytes.
-fn encode(y: &Tensor, element: OnnxType) -> Result<(&'static str, Vec<u8>)> {
-    fn each<T: Element, const N: usize>(y: &Tensor, bytes: fn(T) -> [u8; N]) -> Result<Vec<u8>> {
-        Ok(y.to_vec()?.into_iter().flat_map(bytes).collect())
+fn write_array(out: &mut dyn Write, y: &Tensor, element: OnnxType) -> Result<()> {
+    match element {
+        OnnxType::F16 => write_as(out, y, "<f2", |x| f16::from_f32(x).to_le_bytes()),
+        OnnxType::F32 => write_as(out, y, "<f4", f32::to_le_bytes),
+        OnnxType::F64 => write_as(out, y, "<f8", f64::to_le_bytes),
+        OnnxType::I8 => write_as(out, y, "|i1", |x: i64| (x as i8).to_le_bytes()),
+        OnnxType::I16 => write_as(out, y, "<i2", |x: i64| (x as i16).to_le_bytes()),
+        OnnxType::I32 => write_as(out, y, "<i4", |x: i64| (x as i32).to_le_bytes()),
+        OnnxType::I64 => write_as(out, y, "<i8", i64::to_le_bytes),
+        OnnxType::U8 => write_as(out, y, "|u1", u8::to_le_bytes),
+        OnnxType::U16 => write_as(out, y, "<u2", |x: i64| (x as u16).to_le_bytes()),
+        OnnxType::U32 => write_as(out, y, "<u4", |x: i64| (x as u32).to_le_bytes()),
+        OnnxType::Bool => write_as(out, y, "|b1", |x: bool| [x.into()]),
+        other => Err(format!("cannot write {other}").into()),
     }
-    Ok(match element {
-        OnnxType::F16 => ("<f2", each(y, |x| f16::from_f32(x).to_le_bytes())?),
-        OnnxType::F32 => ("<f4", each(y, f32::to_le_bytes)?),
-        OnnxType::F64 => ("<f8", each(y, f64::to_le_bytes)?),
-        OnnxType::I8 => ("|i1", each(y, |x: i64| (x as i8).to_le_bytes())?),
-        OnnxType::I16 => ("<i2", each(y, |x: i64| (x as i16).to_le_bytes())?),
-        OnnxType::I32 => ("<i4", each(y, |x: i64| (x as i32).to_le_bytes())?),
-        OnnxType::I64 => ("<i8", each(y, i64::to_le_bytes)?),
-        OnnxType::U8 => ("|u1", y.to_vec()?),
-        OnnxType::U16 => ("<u2", each(y, |x: i64| (x as u16).to_le_bytes())?),
-        OnnxType::U32 => ("<u4", each(y, |x: i64| (x as u32).to_le_bytes())?),
-        OnnxType::Bool => ("|b1", each(y, |x: bool| [x.into()])?),
-        other => return Err(format!("cannot write {other}").into()),
-    })
+}
+
+/// Writes an NPY file. `code` is NumPy's for the type that `bytes` gives.
+fn write_as<T: Element, const N: usize>(
+    out: &mut dyn Write,
+    y: &Tensor,
+    code: &str,
+    bytes: fn(T) -> [u8; N],
+) -> Result<()> {
+    let mut out = BufWriter::new(out);
+    out.write_all(&header(code, y.shape()))?;
+    y.as_ndarray()?.iter().try_for_each(|&x| out.write_all(&bytes(x)))?;
+    Ok(out.flush()?)
 }
 
 /// The start of an NPY file of version 1.0, padded so that the data begins at a multiple of 64 bytes.

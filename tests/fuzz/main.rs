@@ -4,6 +4,7 @@
 
 mod files;
 mod notation;
+mod onnx;
 mod shapes;
 
 /// A failure prints its input, which belongs in a fixed case and not in a file.

@@ -6,6 +6,7 @@ use luxel_core::{DType, Device, Error, ErrorKind, Result, Tensor, ensure};
 use super::element::OnnxType;
 use super::graph::Frame;
 use super::limits::MAX_LIST_LEN;
+use super::shapes::check_size;
 use super::value::{Item, Value};
 
 /// An operator with its attributes.
@@ -146,7 +147,7 @@ impl<'a> Call<'a> {
 
     /// The integers below `count`, on the call's device.
     pub fn arange(&self, count: usize) -> Result<Tensor> {
-        super::shapes::check_size(&[count])?;
+        check_size(&[count])?;
         Tensor::arange(count).moved(self.device)
     }
 }

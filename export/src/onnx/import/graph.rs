@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 
 use super::call::{Call, Kernel};
 use super::element::Precision;
-use super::shapes::element_count;
+use super::shapes::{check_size, element_count};
 use super::value::{Item, Value};
 
 /// The number of a value, which no other in the model has, subgraphs included.
@@ -80,7 +80,12 @@ impl Graph {
 
 impl Node {
     fn run(&self, frame: &Frame) -> Result<Vec<Item>> {
-        let inputs = self.inputs.iter().map(|id| id.map(|id| frame.get(id))).collect();
+        let inputs = Vec::from_iter(self.inputs.iter().map(|id| id.map(|id| frame.get(id))));
+        // A kernel checks for room only where a result may be larger than its inputs.
+        let values = inputs.iter().flatten().filter_map(|item| item.value().ok());
+        if let Some(largest) = values.max_by_key(|value| value.tensor.len()) {
+            check_size(largest.shape())?;
+        }
         let results = (self.kernel)(&Call::new(inputs, self.outputs.len(), frame))?;
         let (expected, given) = (self.outputs.len(), results.len());
         ensure!(expected <= given, Structure, "it has {expected} outputs, but gives {given}");

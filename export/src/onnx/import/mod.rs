@@ -22,6 +22,7 @@ mod paths;
 mod port;
 mod pytorch;
 mod shapes;
+mod stabilise;
 mod unsupported;
 mod value;
 mod weights;

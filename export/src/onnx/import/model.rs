@@ -13,10 +13,11 @@ use luxel_core::{
 use luxel_io::internal::naming;
 
 use super::build::{Builder, true_inputs};
-use super::element::{OnnxType, Precision};
+use super::element::Precision;
 use super::external::{Folder, file_len, read_range};
 use super::graph::{Frame, Graph};
 use super::port::{NamedLengths, OnnxPort};
+use super::stabilise::fuse_log_sum_exp;
 use super::value::Item;
 use super::weights::Weights;
 use super::wire;
@@ -80,7 +81,8 @@ impl OnnxModel {
     }
 
     fn import(bytes: Vec<u8>, folder: Option<Folder>) -> Result<Self> {
-        let model = wire::decode(bytes.into())?;
+        let mut model = wire::decode(bytes.into())?;
+        model.graph.iter_mut().for_each(fuse_log_sum_exp);
         let no_graph = || Error::new(ErrorKind::Format, "not an ONNX model, since it has no graph");
         let stored = model.graph.as_ref().ok_or_else(no_graph)?;
         let mut builder = Builder::new(&model, folder);
@@ -90,10 +92,10 @@ impl OnnxModel {
         let outputs: Vec<_> = stored.output.iter().filter_map(&mut port).collect();
         builder.unsupported.check()?;
 
-        let ports = inputs.iter().chain(&outputs).map(OnnxPort::element_type);
-        let mut elements = ports.chain(graph.constants.iter().map(|(_, value)| value.element));
-        let dtype = elements.find(|element| element.is_float()).map_or(DType::F32, OnnxType::dtype);
-        let weights = Weights::extract(&mut graph, stored, &builder.dataflow, dtype)?;
+        let weights = Weights::extract(&mut graph, stored, &builder.dataflow)?;
+        let mut declared = inputs.iter().chain(&outputs).map(|port| port.element_type().dtype());
+        let dtype =
+            weights.dtype().or(declared.find(|dtype| dtype.is_float())).unwrap_or(DType::F32);
         Ok(Self(Arc::new(Imported { inputs, outputs, dtype, weights, graph })))
     }
 
@@ -107,7 +109,7 @@ impl OnnxModel {
         &self.0.outputs
     }
 
-    /// The file's precision, which is that of its first input or output of floats.
+    /// The file's precision, which is that of its weights, or else of its first input or output of floats.
     ///
     /// With a generator of this precision, every value has the type that the file declares. With one of the other
     /// precision, all floats have that.

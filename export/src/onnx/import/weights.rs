@@ -1,6 +1,7 @@
 //! Which of a model's initializers are parameters, and which stay constants.
 
-use luxel_core::{DType, Params, Result, Tree, ensure};
+use luxel_core::{DType, Params, Result, Tensor, Tree, ensure};
+use rustc_hash::FxHashSet;
 
 use super::dataflow::Dataflow;
 use super::element::Precision;
@@ -20,32 +21,39 @@ struct Weight {
 pub struct Weights(Vec<Weight>);
 
 impl Weights {
-    /// Takes the parameters out of a graph's constants. `dtype` is the model's precision.
-    pub fn extract(
-        graph: &mut Graph,
-        stored: &proto::Graph,
-        dataflow: &Dataflow,
-        dtype: DType,
-    ) -> Result<Self> {
+    /// Takes the parameters out of a graph's constants. They all have the precision of the largest.
+    pub fn extract(graph: &mut Graph, stored: &proto::Graph, dataflow: &Dataflow) -> Result<Self> {
         let (settings, statistics) = (dataflow.settings(), dataflow.statistics());
         let origins = origins(stored);
-        let (mut weights, mut paths) = (Vec::new(), Paths::default());
-        let constants = std::mem::take(&mut graph.constants);
+        let mut candidates = Vec::new();
         for ((id, value), proto::Tensor { name, .. }) in
-            constants.into_iter().zip(&stored.initializer)
+            graph.constants.iter().zip(&stored.initializer)
         {
             let origin = origins.get(name.as_str()).copied();
-            if value.tensor.dtype() == dtype
-                && !settings.contains(&id)
-                && is_weight(&value, origin)?
-            {
-                let is_frozen = statistics.contains(&id) || origin == Some(Origin::Buffer);
-                weights.push(Weight { id, path: paths.claim(name), stored: value, is_frozen });
-            } else {
-                graph.constants.push((id, value));
+            if !settings.contains(id) && is_weight(value, origin)? {
+                let is_frozen = statistics.contains(id) || origin == Some(Origin::Buffer);
+                candidates.push(Weight {
+                    id: *id,
+                    path: name.clone(),
+                    stored: value.clone(),
+                    is_frozen,
+                });
             }
         }
-        Ok(Self(weights))
+        let tensors = candidates.iter().map(|weight| &weight.stored.tensor);
+        let dtype = tensors.max_by_key(|x| x.len()).map(Tensor::dtype);
+        candidates.retain(|weight| Some(weight.stored.tensor.dtype()) == dtype);
+
+        let mut paths = Paths::default();
+        candidates.iter_mut().for_each(|weight| weight.path = paths.claim(&weight.path));
+        let taken: FxHashSet<_> = candidates.iter().map(|weight| weight.id).collect();
+        graph.constants.retain(|(id, _)| !taken.contains(id));
+        Ok(Self(candidates))
+    }
+
+    /// Their precision in the file, if there are any.
+    pub fn dtype(&self) -> Option<DType> {
+        self.0.first().map(|weight| weight.stored.tensor.dtype())
     }
 
     pub fn params(&self, dtype: DType) -> Params {
@@ -89,7 +97,7 @@ impl Weights {
 fn is_weight(value: &Value, origin: Option<Origin>) -> Result<bool> {
     let x = &value.tensor;
     Ok(match origin {
-        _ if x.is_empty() => false,
+        _ if x.is_empty() || !value.element.is_float() => false,
         Some(Origin::Parameter) => true,
         Some(Origin::FoldedConstant) => false,
         Some(Origin::Buffer | Origin::FoldedParameter) | None => {

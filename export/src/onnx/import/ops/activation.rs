@@ -33,9 +33,6 @@ pub const OPERATORS: &[Operator] = &[
     Operator::new("SwiGLU", 2..=2, |attributes| gated(swish(attributes))),
     Operator::new("Shrink", 1..=1, shrink),
     Operator::new("PRelu", 2..=2, |_| single(parametric_relu)).since(7),
-    Operator::new("Softmax", 1..=1, |attributes| along_axis(attributes, Tensor::softmax)),
-    Operator::new("LogSoftmax", 1..=1, |attributes| along_axis(attributes, Tensor::log_softmax)),
-    Operator::new("Hardmax", 1..=1, |attributes| along_axis(attributes, hardmax)),
     Operator::new("Dropout", 1..=3, dropout).since(7).outputs(2).settings(&[1, 2]),
 ];
 
@@ -94,26 +91,6 @@ fn parametric_relu(call: &Call) -> Result<Value> {
     let (x, slope) = (&value.tensor, call.like(1, &value)?);
     shapes::check_broadcasts_to(slope.shape(), x.shape())?;
     Ok(value.rounding(x.greater(0.0).select(x, x * slope)))
-}
-
-/// Before opset 13, these work on all the axes from the given one on, as if they were one.
-fn along_axis(attributes: &mut Attributes, f: fn(&Tensor, usize) -> Tensor) -> Kernel {
-    let merges = attributes.opset < 13;
-    let axis = attributes.int_or("axis", if merges { 1 } else { -1 });
-    single(move |call| {
-        let x = call.floats(0)?;
-        let axis = shapes::axis(axis, x.rank())?;
-        let lines = if merges { x.tensor.flatten_from(axis) } else { x.tensor.clone() };
-        Ok(x.rounding(f(&lines, axis).reshape(x.shape())))
-    })
-}
-
-fn hardmax(x: &Tensor, axis: usize) -> Tensor {
-    if x.is_empty() {
-        return x.clone();
-    }
-    let places = Tensor::arange(x.shape()[axis]).on(x.device()).along(axis, x.rank());
-    x.argmax(axis).unsqueeze(axis).equal(places).cast(x.dtype())
 }
 
 fn dropout(attributes: &mut Attributes) -> Kernel {

@@ -1,6 +1,6 @@
 //! Functions of several numbers, with broadcasting.
 
-use super::elementwise::second_operand;
+use super::elementwise::{of_floats, second_operand};
 use super::integer::{self, on_host};
 use super::prelude::*;
 
@@ -107,7 +107,7 @@ fn clip(attributes: &mut Attributes) -> Kernel {
     if attributes.opset < 11 {
         let low = attributes.float_where("min", f32::MIN, |bound| !bound.is_nan());
         let high = attributes.float_where("max", f32::MAX, |bound| !bound.is_nan());
-        return super::elementwise::of_floats(move |x| x.clamp(low, high));
+        return of_floats(move |x| x.clamp(low, high));
     }
     single(|call| {
         let x = call.numbers(0)?;

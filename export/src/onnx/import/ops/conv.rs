@@ -69,18 +69,17 @@ fn transposed(attributes: &mut Attributes) -> Kernel {
             let [before, after] = match space.as_ref().map(|space| space[index]).or(same_len) {
                 Some(len) => {
                     let total = (y.shape()[2 + index] + extra[index]) as i64 - len as i64;
+                    // ONNX's text then lengthens the axis, and ONNX Runtime does not.
+                    ensure!(
+                        total >= 0 || space.is_some(),
+                        Config,
+                        "auto_pad needs a kernel that spans the stride"
+                    );
                     automatic_pads(total, options.auto_pad)
                 }
                 None => [axis.before as i64, axis.after as i64],
             };
-            y = padded(&y, 2 + index, [0, (extra[index] as i64 - after).max(0)], None, &zero)?;
-            y = padded(
-                &y,
-                2 + index,
-                [-before, (extra[index] as i64 - after).min(0)],
-                None,
-                &zero,
-            )?;
+            y = padded(&y, 2 + index, [-before, extra[index] as i64 - after], None, &zero)?;
         }
         Ok(x.rounding(bias_activation(y, bias.as_ref(), 1, &Activation::Identity)?))
     })

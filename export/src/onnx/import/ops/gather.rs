@@ -1,5 +1,7 @@
 //! Reading at indices, which count from the end if they are negative.
 
+use luxel_core::internal::try_vec;
+
 use super::prelude::*;
 
 pub const OPERATORS: &[Operator] = &[
@@ -98,11 +100,10 @@ fn gather_nd(attributes: &mut Attributes) -> Kernel {
 
 /// The row-major positions at which a mask holds. Their number is a shape, so the mask cannot be traced.
 fn true_positions(mask: &Tensor) -> Result<Vec<i64>> {
-    check_size(mask.shape())?;
-    Ok((0..)
-        .zip(mask.to_vec::<bool>()?)
-        .filter_map(|(index, holds)| holds.then_some(index))
-        .collect())
+    let mask = mask.to_vec::<bool>()?;
+    let mut positions = try_vec(mask.iter().filter(|&&holds| holds).count())?;
+    positions.extend((0..).zip(mask).filter_map(|(index, holds)| holds.then_some(index)));
+    Ok(positions)
 }
 
 fn compress(attributes: &mut Attributes) -> Kernel {

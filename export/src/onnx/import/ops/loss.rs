@@ -1,13 +1,14 @@
 //! Losses on class labels.
 
 use super::prelude::*;
+use super::softmax::log_softmax;
 
 pub const OPERATORS: &[Operator] = &[
-    Operator::new("NegativeLogLikelihoodLoss", 2..=3, |attributes| loss(attributes, Tensor::clone)),
-    Operator::new("SoftmaxCrossEntropyLoss", 2..=3, |attributes| {
-        loss(attributes, |x| x.log_softmax(1))
-    })
-    .outputs(2),
+    Operator::new("NegativeLogLikelihoodLoss", 2..=3, |attributes| {
+        loss(attributes, |x, _| x.tensor.clone())
+    }),
+    Operator::new("SoftmaxCrossEntropyLoss", 2..=3, |attributes| loss(attributes, log_softmax))
+        .outputs(2),
 ];
 
 #[derive(Clone, Copy)]
@@ -17,7 +18,7 @@ enum Reduction {
     None,
 }
 
-fn loss(attributes: &mut Attributes, log_probabilities: fn(&Tensor) -> Tensor) -> Kernel {
+fn loss(attributes: &mut Attributes, log_probabilities: fn(&Value, usize) -> Tensor) -> Kernel {
     let choices = [("mean", Reduction::Mean), ("sum", Reduction::Sum), ("none", Reduction::None)];
     let reduction = attributes.choice("reduction", &choices);
     let ignored = attributes.int("ignore_index");
@@ -36,7 +37,7 @@ fn loss(attributes: &mut Attributes, log_probabilities: fn(&Tensor) -> Tensor) -
             weights = counts
                 .select(by_class.gather(0, &labels.flatten_from(0))?.reshape(labels.shape()), 0.0);
         }
-        let logs = log_probabilities(&x.tensor);
+        let logs = log_probabilities(&x, 1);
         let losses =
             counts.select(-logs.gather(1, &labels.unsqueeze(1))?.squeeze(1), 0.0) * &weights;
         let loss = match reduction {

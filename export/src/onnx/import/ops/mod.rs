@@ -22,6 +22,7 @@ mod resize;
 mod scatter;
 mod sequence;
 mod slice;
+mod softmax;
 mod window;
 
 use std::ops::RangeInclusive;
@@ -33,7 +34,7 @@ use super::attributes::Attributes;
 use super::call::Kernel;
 use super::limits::MAX_LIST_LEN;
 
-const TABLES: [&[Operator]; 22] = [
+const TABLES: &[&[Operator]] = &[
     activation::OPERATORS,
     arithmetic::OPERATORS,
     attention::OPERATORS,
@@ -56,6 +57,7 @@ const TABLES: [&[Operator]; 22] = [
     scatter::OPERATORS,
     sequence::OPERATORS,
     slice::OPERATORS,
+    softmax::OPERATORS,
 ];
 
 /// The most inputs or outputs of an operator that takes any number.
@@ -63,7 +65,7 @@ const MANY: usize = MAX_LIST_LEN;
 
 pub fn find(name: &str) -> Option<&'static Operator> {
     static BY_NAME: LazyLock<FxHashMap<&str, &Operator>> = LazyLock::new(|| {
-        TABLES.into_iter().flatten().map(|operator| (operator.name, operator)).collect()
+        TABLES.iter().copied().flatten().map(|operator| (operator.name, operator)).collect()
     });
     BY_NAME.get(name).copied()
 }

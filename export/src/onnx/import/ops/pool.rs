@@ -104,6 +104,10 @@ fn column_major(mut row_major: Tensor, space: &[usize]) -> Result<Tensor> {
 fn average(attributes: &mut Attributes) -> Kernel {
     let pooling = Pooling::read(attributes);
     let counts_padding = attributes.flag("count_include_pad", false);
+    // ONNX's tests count the overhang of such a window, and ONNX Runtime does not.
+    if counts_padding && pooling.rounds_up && pooling.options.is_dilated() {
+        attributes.refuse("all of dilations, ceil_mode and count_include_pad");
+    }
     single(move |call| {
         let x = call.floats(0)?;
         let (mut axes, overhangs) = pooling.axes(&x)?;

@@ -4,6 +4,7 @@ use luxel_core::{Axes, concat, keep};
 
 use super::integer::quotient;
 use super::prelude::*;
+use super::softmax::log_sum_exp_of_shifted;
 
 pub const OPERATORS: &[Operator] = &[
     Operator::new("ReduceSum", 1..=2, |attributes| reduce(attributes, 13, sum)).settings(&[1]),
@@ -17,8 +18,11 @@ pub const OPERATORS: &[Operator] = &[
         .settings(&[1]),
     Operator::new("ReduceLogSum", 1..=2, |attributes| reduce(attributes, 18, log_sum))
         .settings(&[1]),
-    Operator::new("ReduceLogSumExp", 1..=2, |attributes| reduce(attributes, 18, log_sum_exp))
-        .settings(&[1]),
+    Operator::new("ReduceLogSumExp", 1..=2, |attributes| {
+        // One that `stabilise` has made has the form of a `ReduceSum`.
+        reduce(attributes, if attributes.inputs > 1 { 13 } else { 18 }, log_sum_exp)
+    })
+    .settings(&[1]),
     Operator::new("ArgMax", 1..=1, |attributes| arg_extreme(attributes, Tensor::clone)),
     Operator::new("ArgMin", 1..=1, |attributes| arg_extreme(attributes, in_reverse_order)),
     Operator::new("TopK", 1..=2, top_k).outputs(2).settings(&[1]),
@@ -95,7 +99,15 @@ fn log_sum(x: &Value, axes: Axes) -> Result<Tensor> {
 }
 
 fn log_sum_exp(x: &Value, axes: Axes) -> Result<Tensor> {
-    in_floats(x, |x| x.logsumexp(axes))
+    in_floats(x, |x| {
+        if x.is_empty() {
+            return x.logsumexp(axes);
+        }
+        let peak = x.stop_gradient().max(keep(axes.clone()));
+        let is_finite = peak.is_finite();
+        let rest = log_sum_exp_of_shifted(&is_finite.select(x - &peak, 0.0), axes);
+        peak.reshape(rest.shape()) + is_finite.reshape(rest.shape()).select(rest, 0.0)
+    })
 }
 
 fn max(x: &Value, axes: Axes) -> Result<Tensor> {

@@ -82,7 +82,7 @@ fn pad(attributes: &mut Attributes) -> Kernel {
     })
 }
 
-/// Pads one axis, with `fill` if there is no mode. A negative width first removes elements.
+/// Pads one axis, with `fill` if there is no mode. A negative width removes elements.
 pub fn padded(
     x: &Tensor,
     axis: usize,
@@ -91,28 +91,33 @@ pub fn padded(
     fill: &Tensor,
 ) -> Result<Tensor> {
     let size = |width: i64| usize::try_from(width.unsigned_abs()).unwrap_or(usize::MAX);
-    let [front, back] = widths.map(|width| size(width.min(0)));
+    let removed = widths.map(|width| size(width.min(0)));
     let [before, after] = widths.map(|width| size(width.max(0)));
-    let (shape, len) = (x.shape(), x.shape()[axis]);
-    ensure!(
-        front.saturating_add(back) <= len,
-        Shape,
-        "pads {widths:?} remove more than axis {axis} of {shape:?}"
-    );
-    let kept = if front + back > 0 { x.slice(axis, front..len - back) } else { x.clone() };
+    let shape = x.shape();
     if (before, after) == (0, 0) {
-        return Ok(kept);
+        return cropped(x.clone(), axis, removed);
     }
-    let len = kept.shape()[axis];
-    check_size(&shapes::with_len(shape, axis, len.saturating_add(before).saturating_add(after)))?;
+    check_size(&shapes::with_len(
+        shape,
+        axis,
+        shape[axis].saturating_add(before).saturating_add(after),
+    ))?;
     let Some(mode) = mode else {
         let side = |width| fill.broadcast_to(shapes::with_len(shape, axis, width));
-        return Ok(concat([side(before), kept, side(after)], axis));
+        return cropped(concat([&side(before), x, &side(after)], axis), axis, removed);
     };
-    ensure!(len > 0, Shape, "axis {axis} of shape {shape:?} has nothing to repeat");
+    // Only what is kept is repeated.
+    let kept = cropped(x.clone(), axis, removed)?;
+    ensure!(kept.shape()[axis] > 0, Shape, "axis {axis} of shape {shape:?} has nothing to repeat");
     let mut all = vec![(0, 0); x.rank()];
     all[axis] = (before, after);
     Ok(kept.pad(all, mode))
+}
+
+fn cropped(x: Tensor, axis: usize, [front, back]: [usize; 2]) -> Result<Tensor> {
+    let (len, count) = (x.shape()[axis], front.saturating_add(back));
+    ensure!(count <= len, Shape, "cannot remove {count} of the {len} elements of axis {axis}");
+    Ok(if count == 0 { x } else { x.slice(axis, front..len - back) })
 }
 
 fn triangle(attributes: &mut Attributes) -> Kernel {

@@ -46,6 +46,10 @@ impl WindowOptions {
         matches!(self.auto_pad, AutoPad::SameUpper | AutoPad::SameLower)
     }
 
+    pub fn is_dilated(&self) -> bool {
+        self.dilations.iter().flatten().any(|&dilation| dilation != 1)
+    }
+
     /// The checked options along each spatial axis of `x`, with the explicit padding alone.
     pub fn explicit_axes(&self, x: &Value, kernel: &[usize]) -> Result<Vec<WindowAxis>> {
         let rank = kernel.len();
