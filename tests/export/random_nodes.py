@@ -231,7 +231,7 @@ def einsum(opset):
     terms = ["".join(random.choices("abcD", k=randint(1, 3))) for _ in range(randint(1, 3))]
     letters = sorted(set("".join(terms)))
     output = choice(["", "->" + "".join(random.sample(letters, randint(0, len(letters))))])
-    operands = [data([lengths[letter] for letter in term]) for term in terms]
+    operands = [data([choice([lengths[letter]] * 5 + [1]) for letter in term]) for term in terms]
     return "Einsum", operands, {"equation": ",".join(terms) + output}, 1
 
 
@@ -337,8 +337,26 @@ def attention(opset):
     return "Attention", inputs, some(is_causal=1, scale=0.3, softcap=2.0), 3 if past else 1
 
 
+def fourier(opset):
+    attributes = some(inverse=1, onesided=1)
+    x = data([2, randint(2, 6), randint(2, 6), 1 if list(attributes) == ["onesided"] else 2])
+    length, along = choice([None, ints(randint(2, 8))]), choice([1, 2, -2])
+    if opset < 20:
+        return "DFT", [x, length], attributes | {"axis": along}, 1
+    return "DFT", [x, length, choice([None, ints(along)])], attributes, 1
+
+
+def grid(opset):
+    rank = randint(2, 2 + (opset >= 20))
+    space, points = ([randint(2, 4) for _ in range(rank)] for _ in range(2))
+    if randint(0, 3) == 0:
+        return "AffineGrid", [data([2, rank, rank + 1]), ints([2, 3, *space])], some(align_corners=1), 1
+    attributes = some(mode="nearest", padding_mode=choice(["border", "reflection"]), align_corners=1)
+    return "GridSample", [data([2, 3, *space]), data([2, *points, rank])], attributes, 1
+
+
 FAMILIES = [
     arithmetic, activation, power, cast, softmax, reduce, order, cumulative, rearrange, blocks, split, slicing,
     pad, indexing, one_hot, arange, product, einsum, convolution, pooling, norm, resize, recurrent, loss,
-    attention,
+    attention, fourier, grid,
 ]  # fmt: skip

@@ -1,16 +1,19 @@
-//! Convolution and its transpose.
+//! Convolution, its transpose, and adding windows up into an image.
 
 use luxel_core::internal::WindowAxis;
 use luxel_core::{Layer, Params, State};
-use luxel_layers::functional::{bias_activation, conv};
+use luxel_layers::functional::{bias_activation, conv, fold};
 use luxel_layers::{Activation, ConvTranspose};
 
 use super::prelude::*;
 use super::slice::padded;
 use super::window::{AutoPad, WindowOptions, extent, window};
 
-pub const OPERATORS: &[Operator] =
-    &[Operator::new("Conv", 2..=3, convolution), Operator::new("ConvTranspose", 2..=3, transposed)];
+pub const OPERATORS: &[Operator] = &[
+    Operator::new("Conv", 2..=3, convolution),
+    Operator::new("ConvTranspose", 2..=3, transposed),
+    Operator::new("Col2Im", 3..=3, fold_columns).settings(&[1, 2]),
+];
 
 /// The input, the weight and the bias.
 fn arguments(call: &Call) -> Result<(Value, Tensor, Option<Tensor>)> {
@@ -110,4 +113,22 @@ fn unpadded_transpose(
         .groups(groups)
         .without_bias();
     Ok(layer.apply(x, &Params::new().with("weight", weight.clone()), &State::new())?.0)
+}
+
+fn fold_columns(attributes: &mut Attributes) -> Kernel {
+    let options = WindowOptions::read(attributes);
+    single(move |call| {
+        let x = call.floats(0)?;
+        let [batch, rows, _] = shapes::unpack(x.shape(), "[batch, channels · taps, windows]")?;
+        let (space, kernel) =
+            (shapes::lengths(&call.read_ints(1)?)?, shapes::lengths(&call.read_ints(2)?)?);
+        let taps = shapes::element_count(&kernel)?;
+        let shape = [&[batch, rows / taps.max(1)], &space[..]].concat();
+        check_size(&shape)?;
+        let image = x.with(x.tensor.zeros_shaped(&shape));
+        let (window, counts) = window(&options.sliding_axes(&image, &kernel)?, &shape)?;
+        check_shape("columns", x.shape(), &[batch, shape[1] * taps, counts[2..].iter().product()])?;
+        check_size(&[taps, x.shape()[2]])?;
+        Ok(x.rounding(fold(&x.tensor, space, &window)?))
+    })
 }

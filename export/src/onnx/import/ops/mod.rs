@@ -7,7 +7,9 @@ mod control;
 mod conv;
 mod create;
 mod elementwise;
+mod fourier;
 mod gather;
+mod grid;
 mod integer;
 mod join;
 mod loops;
@@ -42,7 +44,9 @@ const TABLES: &[&[Operator]] = &[
     conv::OPERATORS,
     create::OPERATORS,
     elementwise::OPERATORS,
+    fourier::OPERATORS,
     gather::OPERATORS,
+    grid::OPERATORS,
     integer::OPERATORS,
     join::OPERATORS,
     loops::OPERATORS,

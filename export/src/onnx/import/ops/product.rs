@@ -5,6 +5,8 @@ use luxel_core::extend::trace;
 use luxel_layers::Activation;
 use luxel_layers::functional::dense;
 
+use rustc_hash::FxHashMap;
+
 use super::prelude::*;
 use crate::onnx::import::limits::MAX_RANK;
 
@@ -75,7 +77,7 @@ fn sum_of_products(attributes: &mut Attributes) -> Kernel {
     single(move |call| {
         let first = call.floats(0)?;
         let operands = (0..call.inputs.len()).map(|index| call.like(index, &first));
-        let operands = operands.collect::<Result<Vec<_>>>()?;
+        let operands = stretched(&equation, operands.collect::<Result<_>>()?)?;
         // A trace gives the shape of each partial product, without computing it.
         let plan = trace(|operands: &Vec<Tensor>| einsum(&equation, operands), &operands)?;
         for result in plan.equations().flat_map(|step| step.outputs()) {
@@ -83,4 +85,36 @@ fn sum_of_products(attributes: &mut Attributes) -> Kernel {
         }
         Ok(first.rounding(einsum(&equation, &operands)?))
     })
+}
+
+/// Broadcasts each axis of length one to the length that its letter has elsewhere, which `einsum` does not do.
+fn stretched(equation: &str, operands: Vec<Tensor>) -> Result<Vec<Tensor>> {
+    let terms = equation.split("->").next().unwrap_or_default().split(',');
+    let lettered_axes = |(term, x): (&str, &Tensor)| {
+        let term = term.replace(' ', "");
+        let (front, back) = term.split_once("...").unwrap_or((&term, ""));
+        Vec::from_iter(
+            front.chars().zip(0..x.rank()).chain(back.chars().rev().zip((0..x.rank()).rev())),
+        )
+    };
+    let letters =
+        Vec::from_iter(terms.chain(std::iter::repeat("")).zip(&operands).map(lettered_axes));
+    let mut lens = FxHashMap::default();
+    for (letters, x) in letters.iter().zip(&operands) {
+        lens.extend(
+            letters
+                .iter()
+                .map(|&(letter, axis)| (letter, x.shape()[axis]))
+                .filter(|&(_, len)| len != 1),
+        );
+    }
+    let stretch = |(letters, x): (&Vec<(char, usize)>, Tensor)| {
+        let mut shape = x.shape().to_vec();
+        for (letter, axis) in letters.iter().filter(|(_, axis)| x.shape()[*axis] == 1) {
+            shape[*axis] = lens.get(letter).copied().unwrap_or(1);
+        }
+        shapes::element_count(&shape)?;
+        Ok(x.broadcast_to(shape))
+    };
+    letters.iter().zip(operands).map(stretch).collect()
 }
