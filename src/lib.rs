@@ -91,6 +91,8 @@ mod manual {
     mod linear_algebra {}
     #[doc = include_str!("../docs/loops.md")]
     mod loops {}
+    #[doc = include_str!("../docs/onnx-import.md")]
+    mod onnx_import {}
     #[doc = include_str!("../docs/pinns.md")]
     mod pinns {}
     #[doc = include_str!("../docs/performance.md")]

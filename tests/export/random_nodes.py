@@ -148,7 +148,12 @@ def blocks(opset):
     side = randint(1, 3)
     if randint(0, 1):
         return "SpaceToDepth", [data([2, 3, 2 * side, side])], {"blocksize": side}, 1
-    return "DepthToSpace", [data([2, 2 * side**2, 3, 2])], {"blocksize": side} | since(opset, 11, mode="CRD"), 1
+    return (
+        "DepthToSpace",
+        [data([2, 2 * side**2, 3, 2])],
+        {"blocksize": side} | since(opset, 11, mode="CRD"),
+        1,
+    )
 
 
 def split(opset):
@@ -222,7 +227,10 @@ def product(opset):
         left, right = (choice([[k], broadcastable(batch) + matrix]) for matrix in [[m, k], [k, n]])
         return "MatMul", [data(left, dtype), data(right, dtype)], {}, 1
     attributes = some(transA=1, transB=1, alpha=0.5, beta=-2.0)
-    a, b = data([k, m] if "transA" in attributes else [m, k]), data([n, k] if "transB" in attributes else [k, n])
+    a, b = (
+        data([k, m] if "transA" in attributes else [m, k]),
+        data([n, k] if "transB" in attributes else [k, n]),
+    )
     return "Gemm", [a, b, choice([None, data([n]), data(broadcastable([m, n]))])], attributes, 1
 
 
@@ -312,7 +320,11 @@ def recurrent(opset):
     direction = choice(["forward", "reverse", "bidirectional"])
     steps, batch, features, hidden = (randint(1, 4) for _ in range(4))
     sides, rows = 1 + (direction == "bidirectional"), gates * hidden
-    inputs = [data([steps, batch, features]), data([sides, rows, features]) / 4, data([sides, rows, hidden]) / 4]
+    inputs = [
+        data([steps, batch, features]),
+        data([sides, rows, features]) / 4,
+        data([sides, rows, hidden]) / 4,
+    ]
     optional = [data([sides, 2 * rows]) / 4, np.random.randint(0, steps + 1, batch).astype(np.int32)]
     optional += [data([sides, batch, hidden]), data([sides, batch, hidden]), data([sides, 3 * hidden]) / 4]
     inputs += [choice([None, x]) for x in optional[: 5 if op == "LSTM" else 3]]
@@ -356,7 +368,7 @@ def grid(opset):
 
 
 FAMILIES = [
-    arithmetic, activation, power, cast, softmax, reduce, order, cumulative, rearrange, blocks, split, slicing,
-    pad, indexing, one_hot, arange, product, einsum, convolution, pooling, norm, resize, recurrent, loss,
-    attention, fourier, grid,
+    arithmetic, activation, power, cast, softmax, reduce, order, cumulative, rearrange, blocks, split,
+    slicing, pad, indexing, one_hot, arange, product, einsum, convolution, pooling, norm, resize, recurrent,
+    loss, attention, fourier, grid,
 ]  # fmt: skip

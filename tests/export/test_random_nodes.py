@@ -1,7 +1,7 @@
 """Random nodes must give ONNX Runtime's values, eagerly and compiled, or be refused.
 
-Where Luxel differs from ONNX Runtime, it must agree with ONNX's reference. No node may cause a panic, valid or
-not. LUXEL_RANDOM_NODES sets how many are drawn from each family, and LUXEL_SEED the seed.
+Where Luxel differs from ONNX Runtime, it must agree with ONNX's reference. No node may cause a panic,
+valid or not. LUXEL_RANDOM_NODES sets how many are drawn from each family, and LUXEL_SEED the seed.
 """
 
 import os

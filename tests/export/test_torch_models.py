@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import torch
 from imported import assert_same, run_luxel, run_onnxruntime
 from torch_models import MODELS, build, export
 
@@ -41,9 +42,20 @@ def example_inputs(case, path, dynamic):
     return {port.name: x.numpy() for port, x in zip(ports, inputs)}
 
 
+def expected_outputs(case, path, inputs):
+    try:
+        return run_onnxruntime(path, inputs)
+    except Exception as error:
+        # ONNX Runtime does not broadcast an Attention node's mask over the queries, so PyTorch stands in.
+        if "attn_mask" not in str(error):
+            raise
+        (output,) = onnx.load(path, load_external_data=False).graph.output
+        return {output.name: case.module(*map(torch.from_numpy, inputs.values())).detach().numpy()}
+
+
 class TorchModels(unittest.TestCase):
-    def check(self, path, inputs):
-        expected = run_onnxruntime(path, inputs)
+    def check(self, case, path, inputs):
+        expected = expected_outputs(case, path, inputs)
         scale = max(np.abs(y).max() for y in expected.values())
         for compiled in [False, True]:
             assert_same(run_luxel(path, inputs, compiled), expected, rtol=0, atol=1e-5 * scale)
@@ -57,7 +69,7 @@ class TorchModels(unittest.TestCase):
                     # The newer exporter puts the weights in a file of their own.
                     path = Path(folder, "model.onnx")
                     export(case, path, dynamo, dynamic, opset)
-                    self.check(path, example_inputs(case, path, dynamic))
+                    self.check(case, path, example_inputs(case, path, dynamic))
 
     @unittest.skipUnless(IS_EXHAUSTIVE, "it downloads 90 MB")
     def test_sentence_encoder(self):

@@ -31,7 +31,7 @@ def without_debug_notes(model):
 
 
 def derivatives(case):
-    """Those of the sum of the output's sines: in the parameters, and twice in the input, along `direction`."""
+    """Those of the sum of the output's sines: once in the parameters, and twice in the input."""
     module = case.module.double()
     x = case.inputs(2, 3)[0].double().requires_grad_()
     direction = torch.randn_like(x)

@@ -26,11 +26,13 @@ enum Coordinates {
     Asymmetric,
 }
 
+type Rounding = fn(f64) -> f64;
+
 #[derive(Clone, Copy)]
 struct Sampling {
     filter: Filter,
     coordinates: Coordinates,
-    round: fn(f64) -> f64,
+    round: Rounding,
     cubic_coefficient: f64,
     excludes_outside: bool,
     antialiases: bool,
@@ -81,7 +83,7 @@ impl Sampling {
             ("align_corners", Coordinates::AlignCorners),
             ("asymmetric", Coordinates::Asymmetric),
         ];
-        let roundings: [(_, fn(f64) -> f64); 4] = [
+        let roundings: [(_, Rounding); 4] = [
             ("round_prefer_floor", |x| (x - 0.5).ceil()),
             ("round_prefer_ceil", |x| (x + 0.5).floor()),
             ("floor", f64::floor),
