@@ -6,12 +6,13 @@ use luxel::prelude::*;
 
 use crate::graphs::proto::data_type::FLOAT;
 use crate::graphs::{graph, node, proto};
-use crate::{assert_refused, run};
+use crate::{assert_refused, device, run};
 
 /// The model gives these values eagerly, compiled and mapped.
 #[track_caller]
 fn check(model: &OnnxModel, x: impl Into<Tensor>, expected: impl Into<Tensor>) {
-    let (model, x, expected) = (model.clone(), x.into(), expected.into());
+    let model = model.clone();
+    let [x, expected] = [x.into(), expected.into()].to_device(&device()).unwrap();
     assert_eq!(run(&model, &x).unwrap(), expected);
     assert_eq!(vmap(|x| run(&model, x), &stack([&x, &x], 0)).unwrap().at(0, 1), expected);
     assert_eq!(compile(move |x| run(&model, x)).call(&x).unwrap(), expected);

@@ -11,6 +11,11 @@ mod refusals;
 
 use luxel::prelude::*;
 
+/// The CPU, unless `LUXEL_DEVICE` names another.
+fn device() -> Device {
+    std::env::var("LUXEL_DEVICE").map_or(Device::Cpu, |name| name.parse().expect("LUXEL_DEVICE"))
+}
+
 /// The output of a model with its own weights, in the precision of the input.
 fn run(model: &luxel::export::OnnxModel, x: &Tensor) -> Result<Tensor> {
     let dtype = if x.dtype().is_float() { x.dtype() } else { model.dtype() };

@@ -5,13 +5,13 @@ use luxel::prelude::*;
 
 use crate::graphs::proto::data_type::{FLOAT16, INT8, INT64};
 use crate::graphs::{graph, node, proto};
-use crate::{assert_refused, run};
+use crate::{assert_refused, device, run};
 
 /// A graph gives these values, eagerly and compiled.
 #[track_caller]
 fn check(graph: proto::Graph, opset: i64, x: impl Into<Tensor>, expected: impl Into<Tensor>) {
-    let (model, x, expected) =
-        (OnnxModel::from_bytes(&graph.file(opset)).unwrap(), x.into(), expected.into());
+    let model = OnnxModel::from_bytes(&graph.file(opset)).unwrap();
+    let [x, expected] = [x.into(), expected.into()].to_device(&device()).unwrap();
     assert_eq!(run(&model, &x).unwrap(), expected);
     assert_eq!(compile(move |x| run(&model, x)).call(&x).unwrap(), expected);
 }

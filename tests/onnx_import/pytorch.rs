@@ -6,7 +6,7 @@ use luxel::export::OnnxModel;
 use luxel::io::npz;
 use luxel::prelude::*;
 
-use crate::run;
+use crate::{device, run};
 
 const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/onnx_import/models");
 
@@ -15,11 +15,6 @@ const TOLERANCE: f64 = 1e-6;
 
 fn load(name: &str, exporter: &str) -> Result<OnnxModel> {
     OnnxModel::load(format!("{FOLDER}/{name}.{exporter}.onnx"))
-}
-
-/// The CPU, unless `LUXEL_DEVICE` names another.
-fn device() -> Device {
-    std::env::var("LUXEL_DEVICE").map_or(Device::Cpu, |name| name.parse().expect("LUXEL_DEVICE"))
 }
 
 fn arrays(name: &str) -> Result<BTreeMap<String, Tensor>> {
