@@ -6,7 +6,7 @@ mod graphs;
 use std::collections::BTreeMap;
 
 use graphs::proto::data_type::FLOAT;
-use graphs::{graph, node, port, proto};
+use graphs::{graph, node, proto, stored};
 use luxel::Rng;
 use luxel::export::{OnnxDim, OnnxModel, OnnxPort};
 use luxel::prelude::*;
@@ -122,7 +122,8 @@ fn argument(kind: char, shared: &[usize], dtype: DType) -> BoxedStrategy<Option<
                 .boxed()
         }
         'i' => integer().prop_map(Tensor::from).boxed(),
-        'c' => (-1..4_i64).prop_map(Tensor::from).boxed(),
+        // A loop without a small count would run up to the limit.
+        'c' => return (-1..4_i64).prop_map(|count| Some(count.into())).boxed(),
         'l' => list().prop_map(Tensor::from).boxed(),
         's' => float().prop_map(Tensor::from).boxed(),
         'v' => prop::collection::vec(float(), shared.len()).prop_map(Tensor::from).boxed(),
@@ -165,43 +166,75 @@ fn body(inputs: &str) -> impl Strategy<Value = proto::Graph> + use<> {
         .prop_map(move |operator| graph(inputs, [node(operator, read, "next")], outputs))
 }
 
-/// A graph of one node, and its input `x`, which takes the place of the node's first tensor.
-fn case() -> impl Strategy<Value = (proto::Graph, Tensor)> {
-    let dtype = select(&[F32, F32, F32, F32, I64, DType::Bool][..]);
-    (select(SIGNATURES), shape(), dtype).prop_flat_map(
-        |((operators, inputs, attributes), shared, dtype)| {
-            let kinds = inputs.replace('|', "");
-            let arguments =
-                Vec::from_iter(kinds.chars().map(|kind| argument(kind, &shared, dtype)));
-            let count = inputs.find('|').unwrap_or(kinds.len())..=kinds.len();
-            let attributes = Vec::from_iter(attributes.split_whitespace().map(attribute));
-            let operator = select(Vec::from_iter(operators.split(' ')));
-            let parts = (operator, arguments, count, attributes, tensor(shared, dtype));
-            parts.prop_map(move |(operator, arguments, count, attributes, x)| {
+/// A node from `from` to `to`, with its other arguments. `from` takes the place of its first tensor.
+fn step(
+    from: &'static str,
+    to: &'static str,
+    shared: Vec<usize>,
+    dtype: DType,
+) -> impl Strategy<Value = proto::Graph> {
+    select(SIGNATURES).prop_flat_map(move |(operators, inputs, attributes)| {
+        let kinds = inputs.replace('|', "");
+        let arguments = Vec::from_iter(kinds.chars().map(|kind| argument(kind, &shared, dtype)));
+        let count = inputs.find('|').unwrap_or(kinds.len())..=kinds.len();
+        let attributes = Vec::from_iter(attributes.split_whitespace().map(attribute));
+        let operator = select(Vec::from_iter(operators.split(' ')));
+        (operator, arguments, count, attributes).prop_map(
+            move |(operator, arguments, count, attributes)| {
                 let has_two =
                     ["If", "Loop", "Scan", "Split", "TopK", "MaxPool", "LSTM"].contains(&operator);
-                let mut only = node(operator, "", if has_two { "y z" } else { "y" });
-                only.attribute = attributes.concat();
-                let mut whole = graph("", [], "");
+                let outputs = if has_two { format!("{to} {to}.more") } else { to.into() };
+                let mut only =
+                    proto::Node { attribute: attributes.concat(), ..node(operator, "", &outputs) };
+                let mut whole = proto::Graph::default();
                 for (index, argument) in arguments.into_iter().take(count).enumerate() {
                     let name = if kinds.find('x') == Some(index) {
-                        "x".into()
+                        from.into()
                     } else {
-                        format!("input{index}")
+                        format!("{to}.{index}")
                     };
                     only.input.push(if argument.is_some() { name.clone() } else { String::new() });
-                    whole.initializer.extend(
-                        argument.filter(|_| name != "x").map(|x| graphs::stored(&name, &x)),
-                    );
+                    whole
+                        .initializer
+                        .extend(argument.filter(|_| name != from).map(|x| stored(&name, &x)));
                 }
-                // The cast gives the output a type that is known beforehand.
-                whole.node = vec![only, node("Cast", "y", "floats").int("to", FLOAT.into())];
-                whole.input = vec![port("x", graphs::stored("", &x).data_type, None)];
-                whole.output = vec![port("floats", FLOAT, None)];
-                (whole, x)
-            })
-        },
-    )
+                proto::Graph { node: vec![only], ..whole }
+            },
+        )
+    })
+}
+
+/// A graph that leads through these names, of which the first is `x` and the last is `y`, and its input.
+fn chain(names: &'static [&'static str]) -> impl Strategy<Value = (proto::Graph, Tensor)> {
+    let dtype = select(&[F32, F32, F32, F32, I64, DType::Bool][..]);
+    let parts = (shape(), dtype).prop_flat_map(move |(shared, dtype)| {
+        let steps = names.windows(2).map(|pair| step(pair[0], pair[1], shared.clone(), dtype));
+        (Vec::from_iter(steps), tensor(shared, dtype))
+    });
+    parts.prop_map(|(steps, x)| {
+        let mut whole = graph("x", [], "floats").typed(stored("", &x).data_type, FLOAT);
+        for step in steps {
+            whole.node.extend(step.node);
+            whole.initializer.extend(step.initializer);
+        }
+        // The cast gives the output a type that is known beforehand.
+        whole.node.push(node("Cast", "y", "floats").int("to", FLOAT.into()));
+        (whole, x)
+    })
+}
+
+/// The output eagerly and compiled, and a gradient, unless the graph is refused.
+fn results(
+    graph: &proto::Graph,
+    opset: i64,
+    x: &Tensor,
+) -> Option<(Tensor, Tensor, Result<Tensor>)> {
+    let model = OnnxModel::from_bytes(&graph.file(opset)).ok()?;
+    let (ps, st) = model.setup(&mut Rng::new(0));
+    let apply = move |x: &Tensor| Ok(model.apply(x, &ps, &st)?.0);
+    let slope = grad(|x| Ok(apply(x)?.sum(..)), x);
+    let (eager, compiled) = (apply(x), compile(apply).call(x));
+    Some((eager.ok()?, compiled.ok()?, slope))
 }
 
 fn zeros_for(port: &OnnxPort) -> Option<(String, Tensor)> {
@@ -235,17 +268,20 @@ proptest! {
     }
 
     #[test]
-    fn any_node_is_refused_or_runs_alike_under_transforms((graph, x) in case(), opset in 18..=29_i64) {
-        let Ok(model) = OnnxModel::from_bytes(&graph.file(opset)) else { return Ok(()) };
-        let (ps, st) = model.setup(&mut Rng::new(0));
-        let apply = move |x: &Tensor| Ok(model.apply(x, &ps, &st)?.0);
-        let slope = grad(|x| Ok(apply(x)?.sum(..)), &x);
-        let (eager, compiled) = (apply(&x), compile(apply).call(&x));
-        if let (Ok(eager), Ok(compiled)) = (eager, compiled) {
+    fn any_node_is_refused_or_runs_alike_when_compiled((graph, x) in chain(&["x", "y"]), opset in 18..=29_i64) {
+        if let Some((eager, compiled, slope)) = results(&graph, opset, &x) {
             prop_assert_eq!(eager.shape(), compiled.shape());
             let differs = (&eager - &compiled).abs().greater(1e-4 * (1.0 + eager.abs()));
             prop_assert_eq!(differs.any(..).item()?, 0.0, "{} and {}", eager, compiled);
             prop_assert_eq!(slope?.shape().to_vec(), x.shape());
+        }
+    }
+
+    // A later node may magnify a difference in rounding without bound, so only shapes are compared.
+    #[test]
+    fn any_graph_is_refused_or_runs((graph, x) in chain(&["x", "a", "b", "y"]), opset in 7..=29_i64) {
+        if let Some((eager, compiled, _)) = results(&graph, opset, &x) {
+            prop_assert_eq!(eager.shape(), compiled.shape());
         }
     }
 }

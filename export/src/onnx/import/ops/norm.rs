@@ -8,6 +8,7 @@ use luxel_layers::functional::{
 };
 
 use super::prelude::*;
+use crate::onnx::proto::data_type::{DOUBLE, FLOAT};
 
 pub const OPERATORS: &[Operator] = &[
     Operator::new("BatchNormalization", 5..=5, batch).since(7).outputs(3).statistics(&[3, 4]),
@@ -20,10 +21,17 @@ pub const OPERATORS: &[Operator] = &[
     Operator::new("LRN", 1..=1, local_response),
 ];
 
-/// Statistics are computed in `f32` or better, which is what the default `stash_type` asks for.
 fn epsilon(attributes: &mut Attributes) -> f64 {
-    attributes.int_among("stash_type", &[1]);
     attributes.float_where("epsilon", 1e-5, |epsilon| (0.0..f32::INFINITY).contains(&epsilon))
+}
+
+/// Whether the statistics are to be computed in `f64`. They are always computed in `f32` or better.
+fn stashes_doubles(attributes: &mut Attributes) -> bool {
+    attributes.int_among("stash_type", &[FLOAT.into(), DOUBLE.into()]) == i64::from(DOUBLE)
+}
+
+fn stashed(x: &Value, is_double: bool) -> Tensor {
+    x.tensor.cast(if is_double { DType::F64 } else { x.tensor.dtype() })
 }
 
 fn channels(x: &Value) -> Result<usize> {
@@ -84,12 +92,13 @@ fn instance(attributes: &mut Attributes) -> Kernel {
 fn group(attributes: &mut Attributes) -> Kernel {
     let (epsilon, groups) =
         (epsilon(attributes), attributes.required("num_groups", Attributes::positive));
+    let is_double = stashes_doubles(attributes);
     let scales_groups = attributes.opset < 21;
     single(move |call| {
         let x = call.floats(0)?;
         let channels = channels(&x)?;
         ensure!(groups <= channels, Shape, "{x} has fewer than {groups} channels");
-        let normal = group_norm(&x.tensor, groups, epsilon)?;
+        let normal = group_norm(&stashed(&x, is_double), groups, epsilon)?.cast(x.tensor.dtype());
         scaled_by_channel(call, &x, &normal, if scales_groups { groups } else { channels })
     })
 }
@@ -100,21 +109,22 @@ fn scaled(call: &Call, x: &Value, normal: Tensor) -> Result<Value> {
     for given in bias.iter().chain([&scale]) {
         shapes::check_broadcasts_to(given.shape(), x.shape())?;
     }
-    Ok(x.rounding(bias.iter().fold(normal * scale, |y, bias| y + bias)))
+    Ok(x.rounding(bias.iter().fold(normal.cast(scale.dtype()) * scale, |y, bias| y + bias)))
 }
 
 fn layer(attributes: &mut Attributes) -> Kernel {
     let (epsilon, axis) = (epsilon(attributes), attributes.int_or("axis", -1));
+    let is_double = stashes_doubles(attributes);
     several(move |call| {
         let x = call.floats(0)?;
-        let first = shapes::axis(axis, x.rank())?;
-        let mut results =
-            vec![scaled(call, &x, layer_norm(&x.tensor, x.rank() - first, epsilon)?)?];
+        let (first, wide) = (shapes::axis(axis, x.rank())?, stashed(&x, is_double));
+        let mut results = vec![scaled(call, &x, layer_norm(&wide, x.rank() - first, epsilon)?)?];
         if call.outputs > 1 {
             let axes = keep(first..x.rank());
-            let statistics =
-                [x.tensor.mean(axes.clone()), (x.tensor.var(axes, 0) + epsilon).rsqrt()];
-            results.extend(statistics.map(|y| x.with(y).cast(OnnxType::F32, call.frame.precision)));
+            let statistics = [wide.mean(axes.clone()), (wide.var(axes, 0) + epsilon).rsqrt()];
+            let element = if is_double { OnnxType::F64 } else { OnnxType::F32 };
+            let dtype = call.frame.precision.working_dtype(element);
+            results.extend(statistics.map(|y| Value { tensor: y.cast(dtype), element }));
         }
         Ok(results)
     })
@@ -122,10 +132,11 @@ fn layer(attributes: &mut Attributes) -> Kernel {
 
 fn root_mean_square(attributes: &mut Attributes) -> Kernel {
     let (epsilon, axis) = (epsilon(attributes), attributes.int_or("axis", -1));
+    let is_double = stashes_doubles(attributes);
     single(move |call| {
         let x = call.floats(0)?;
         let first = shapes::axis(axis, x.rank())?;
-        scaled(call, &x, rms_norm(&x.tensor, x.rank() - first, epsilon)?)
+        scaled(call, &x, rms_norm(&stashed(&x, is_double), x.rank() - first, epsilon)?)
     })
 }
 

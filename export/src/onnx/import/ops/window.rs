@@ -76,7 +76,10 @@ impl WindowOptions {
         let mut axes = self.explicit_axes(x, kernel)?;
         for (axis, &len) in axes.iter_mut().zip(&x.shape()[2..]).filter(|_| self.is_same()) {
             let last_start = len.div_ceil(axis.stride).saturating_sub(1) * axis.stride;
-            let total = (last_start + extent(axis)).saturating_sub(len);
+            let end = last_start + extent(axis);
+            // The padding would be negative, which TensorFlow takes as none and ONNX Runtime as a shift.
+            ensure!(len <= end + 1, Config, "auto_pad needs a kernel that spans the stride");
+            let total = end.saturating_sub(len);
             axis.before =
                 if self.auto_pad == AutoPad::SameUpper { total / 2 } else { total.div_ceil(2) };
             axis.after = total - axis.before;
