@@ -14,8 +14,8 @@ from imported import Refused, assert_same, run_luxel
 from onnx import TensorProto, numpy_helper
 from onnx.backend.test.case.node import collect_testcases
 
-LEAST_PASSED = 1500
-LEAST_PASSED_COMPILED = 1000
+LEAST_PASSED = 1650
+LEAST_PASSED_COMPILED = 1300
 
 
 def by_name(ports, values):

@@ -1,11 +1,12 @@
 //! A graph whose nodes are kernels, and running it.
 
+use luxel_core::internal::check_room;
 use luxel_core::{Device, Result, ensure};
 use rustc_hash::FxHashMap;
 
 use super::call::{Call, Kernel};
 use super::element::Precision;
-use super::shapes::{check_size, element_count};
+use super::shapes::element_count;
 use super::value::{Item, Value};
 
 /// The number of a value, which no other in the model has, subgraphs included.
@@ -83,9 +84,7 @@ impl Node {
         let inputs = Vec::from_iter(self.inputs.iter().map(|id| id.map(|id| frame.get(id))));
         // A kernel checks for room only where a result may be larger than its inputs.
         let values = inputs.iter().flatten().filter_map(|item| item.value().ok());
-        if let Some(largest) = values.max_by_key(|value| value.tensor.len()) {
-            check_size(largest.shape())?;
-        }
+        check_room(values.map(|value| value.tensor.len()).max().unwrap_or(0), size_of::<f64>())?;
         let results = (self.kernel)(&Call::new(inputs, self.outputs.len(), frame))?;
         let (expected, given) = (self.outputs.len(), results.len());
         ensure!(expected <= given, Structure, "it has {expected} outputs, but gives {given}");

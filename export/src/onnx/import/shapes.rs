@@ -18,9 +18,11 @@ pub fn element_count(shape: &[usize]) -> Result<usize> {
     Ok(shape.iter().product())
 }
 
-/// Checks that a tensor of this shape is within the limits, and that there is memory for it.
+/// Checks that a result of this shape is within the limits, and that there is memory to compute it.
 pub fn check_size(shape: &[usize]) -> Result<()> {
-    check_room(element_count(shape)?, size_of::<f64>())
+    /// The result, and a few arrays of indices or of partial results.
+    const BYTES_PER_ELEMENT: usize = 5 * size_of::<f64>();
+    check_room(element_count(shape)?, BYTES_PER_ELEMENT)
 }
 
 pub fn length(value: i64) -> Result<usize> {

@@ -138,6 +138,7 @@ impl Options {
             concat(order.iter().map(|gate| x.slice(1, gate * hidden..(gate + 1) * hidden)), 1)
         };
         let state = |index| read(index, "a first state", &[directions, batch, hidden], true);
+        // `read` takes a missing input for zeros, which the weights may not be.
         call.item(1)?;
         let weights = [
             reordered(read(1, "input weights", &[directions, rows, features], false)?),
