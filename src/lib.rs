@@ -95,6 +95,8 @@ mod manual {
     mod loops {}
     #[doc = include_str!("../docs/onnx-export.md")]
     mod onnx_export {}
+    #[doc = include_str!("../docs/onnx-import.md")]
+    mod onnx_import {}
     #[doc = include_str!("../docs/pinns.md")]
     mod pinns {}
     #[doc = include_str!("../docs/performance.md")]

@@ -9,3 +9,4 @@ mod onnx;
 pub use c::CLibrary;
 pub use function::Function;
 pub use onnx::OnnxFile;
+pub use onnx::import::{OnnxDim, OnnxModel, OnnxModelByName, OnnxPort, OnnxType};

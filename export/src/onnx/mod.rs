@@ -1,6 +1,7 @@
 //! ONNX files, both ways.
 
 mod export;
+pub mod import;
 mod proto;
 
 pub use export::OnnxFile;

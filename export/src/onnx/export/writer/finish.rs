@@ -92,6 +92,6 @@ impl Value<'_> {
         let shape = Some(proto::Shape { dim: self.shape().iter().map(dimension).collect() });
         let tensor_type = Some(proto::TensorType { elem_type: element_type(self.dtype()), shape });
         let r#type = (!self.is_sequence()).then_some(proto::Type { tensor_type });
-        proto::ValueInfo { name: self.name(), r#type }
+        proto::ValueInfo { name: self.name(), r#type, ..Default::default() }
     }
 }
