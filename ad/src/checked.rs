@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use luxel_core::extend::has_values;
-use luxel_core::internal::{Call, Op, TensorInternals};
+use luxel_core::internal::{Call, Meaning, Op, TensorInternals};
 use luxel_core::{DType, Error, Result, Tensor, Tree, ensure};
 
-use crate::custom_op::{CustomOp, apply};
+use crate::custom_op::{CustomOp, apply_shared};
 use crate::rules::batch::repeated;
 
-const NAME: &str = Call::CHECK;
+const NAME: &str = "a check";
 
 /// The same tree, or an error unless `holds`, which is one `bool`.
 ///
@@ -50,7 +50,7 @@ pub fn checked<Y: Tree, D: Tree + Send + Sync + 'static>(
     if has_values(&inputs) && !inputs.iter().any(Tensor::is_traced) {
         return check.evaluate(&inputs).and(Ok(tree.clone()));
     }
-    let one = apply(check, &inputs)?.remove(0);
+    let one = check.record(&inputs)?.remove(0);
     Ok(tree.map_leaves(|leaf| after(&one, leaf)))
 }
 
@@ -60,12 +60,22 @@ pub fn after(check: &Tensor, x: &Tensor) -> Tensor {
 }
 
 pub fn as_check(op: &Op) -> Option<&Arc<Call>> {
-    if let Op::Call(call) = op { Some(call).filter(|call| call.name == NAME) } else { None }
+    if let Op::Call(call) = op {
+        Some(call).filter(|call| call.meaning == Some(Meaning::Check))
+    } else {
+        None
+    }
 }
 
 /// It takes the conditions and the details, after any axes of members, and gives the conditions.
 #[derive(Clone)]
 struct Check(Arc<dyn Fn(Vec<Tensor>) -> Result<Error> + Send + Sync>);
+
+impl Check {
+    fn record(&self, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
+        apply_shared(Arc::new(self.clone()), inputs, Some(Meaning::Check))
+    }
+}
 
 impl CustomOp for Check {
     fn name(&self) -> &'static str {
@@ -101,7 +111,7 @@ impl CustomOp for Check {
             .find_map(|(x, &flag)| flag.then(|| x.shape()[0]))
             .unwrap_or(0);
         let batch = |(x, &flag): (&Tensor, &bool)| if flag { x.clone() } else { repeated(x, size) };
-        apply(self.clone(), &Vec::from_iter(inputs.iter().zip(is_batched).map(batch))).map(Some)
+        self.record(&Vec::from_iter(inputs.iter().zip(is_batched).map(batch))).map(Some)
     }
 }
 

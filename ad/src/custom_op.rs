@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use luxel_core::internal::{
-    Attempt, Call, CustomRules, Recording, Rule, Spec, SpecRef, TensorInternals, attempt, seal,
+    Attempt, Call, CustomRules, Meaning, Recording, Rule, Spec, SpecRef, TensorInternals, attempt,
+    seal,
 };
 use luxel_core::{Error, ErrorKind, Result, Tensor, ensure};
 
@@ -132,10 +133,14 @@ pub trait CustomOp: Send + Sync + 'static {
 /// Those of its methods, which get its name in front, and outputs that differ from what
 /// [`output_like`](CustomOp::output_like) says.
 pub fn apply(op: impl CustomOp, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
-    apply_shared(Arc::new(op), inputs)
+    apply_shared(Arc::new(op), inputs, None)
 }
 
-fn apply_shared(op: Arc<dyn CustomOp>, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
+pub fn apply_shared(
+    op: Arc<dyn CustomOp>,
+    inputs: &[Tensor],
+    meaning: Option<Meaning>,
+) -> Result<Vec<Tensor>> {
     let name = op.name();
     let zeros: Vec<_> = inputs.iter().map(Tensor::zeros_like).collect();
     let like = op.output_like(&zeros).map_err(|error| error.during(name))?;
@@ -146,7 +151,7 @@ fn apply_shared(op: Arc<dyn CustomOp>, inputs: &[Tensor]) -> Result<Vec<Tensor>>
     let named =
         move |error: Error| if speaks_for_itself(name) { error } else { error.during(name) };
     let body = sealed(move |x| op.evaluate(x).map_err(named));
-    let call = Call { is_opaque, ..Call::new(name, body, rule, outputs) };
+    let call = Call { is_opaque, meaning, ..Call::new(name, body, rule, outputs) };
     if !is_opaque && !inputs.iter().all(Tensor::has_values) {
         refuse_captures(&call, inputs)?;
     }

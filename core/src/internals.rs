@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use crate::ensure;
 use crate::error::{OrPanic, Result};
 use crate::tensor::{Tensor, Value};
-use crate::trace::{Call, Flat, Node, Rule, apply, needs_values};
+use crate::trace::{Call, Flat, Meaning, Node, Rule, apply, needs_values};
 
 /// They are on a trait, since inherent methods would hide those of users' extension traits.
 #[doc(hidden)]
@@ -193,7 +193,9 @@ impl TensorInternals for Tensor {
         let rule = Rule::Linear { constants: 0, transpose: to(self.device()), tangents: None };
         let call =
             Call::new("to_device", to(device), rule, vec![Spec { device, ..self.spec().owned() }]);
-        Ok(Arc::new(Call { is_opaque: true, ..call }).apply(&[self])?.remove(0))
+        Ok(Arc::new(Call { is_opaque: true, meaning: Some(Meaning::Identity), ..call })
+            .apply(&[self])?
+            .remove(0))
     }
 
     #[track_caller]

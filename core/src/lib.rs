@@ -54,10 +54,10 @@ pub mod internal {
     pub use crate::internals::TensorInternals;
     pub use crate::trace::{
         Attempt, AxisFlow, Call, CarryTag, CustomRules, Derivation, Derivatives, Feed, Flat, Graph,
-        InputTotals, Op, Operation, Pointwise, Recording, Results, Rule, Scan, Scope, ScopeKind,
-        Subgraph, Threading, ValueId, Yield, apply, apply_fused, attempt, exporting, follow_axis,
-        hide_derivatives, inside_layer, is_exporting, is_need_of_values, outside_export, seal,
-        trace_formula, tracing_scopes,
+        InputTotals, Meaning, Op, Operation, Pointwise, Recording, Results, Rule, Scan, Scope,
+        ScopeKind, Subgraph, Threading, ValueId, Yield, apply, apply_fused, attempt, exporting,
+        follow_axis, hide_derivatives, inside_layer, is_exporting, is_need_of_values,
+        outside_export, seal, trace_formula, tracing_scopes,
     };
     pub use crate::trace::{CellKind, Composite, ExportStyle, NormKind, export_style, named};
     /// The trait without the derive macro of the same name.

@@ -50,7 +50,7 @@ fn main() -> Result<()> {
         .function("jacobian", Function::new(with_jacobian, &point).output_names(["y", "jacobian"]))
         .casadi("external", Function::new(value, &point))
         .fortran()
-        .write(&out)?;
+        .save(&out)?;
 
     // Each row is a point, with Luxel's value and Jacobian there.
     let points = points.slice(0, ..CHECKED_POINTS);

@@ -1,6 +1,7 @@
-//! Runs an ONNX model on the arrays of an NPZ file.
+//! Runs an ONNX model on the arrays of an NPZ file, exports it again, or turns it into C.
 
 mod arrays;
+mod convert;
 
 use std::error::Error;
 use std::path::{Path, PathBuf};
@@ -39,12 +40,32 @@ enum Command {
         #[arg(long)]
         compile: bool,
     },
+    /// Imports a model and exports it again. Its dynamic axes stay so, unless --size fixes them
+    Copy {
+        /// The ONNX file
+        model: PathBuf,
+        /// The ONNX file to write
+        copy: PathBuf,
+        #[command(flatten)]
+        sizes: convert::Sizes,
+    },
+    /// Writes a model as model.c and model.h. A dynamic axis has the length 1, unless --size gives another
+    C {
+        /// The ONNX file
+        model: PathBuf,
+        /// The folder for the files, which is created if need be
+        folder: PathBuf,
+        #[command(flatten)]
+        sizes: convert::Sizes,
+    },
 }
 
 fn main() -> ExitCode {
     let outcome = match Options::parse().command {
         Command::Show { model } => show(&model),
         Command::Run { model, inputs, outputs, compile } => run(&model, &inputs, &outputs, compile),
+        Command::Copy { model, copy, sizes } => convert::copy(&model, &copy, &sizes),
+        Command::C { model, folder, sizes } => convert::to_c(&model, &folder, &sizes),
     };
     let Err(error) = outcome else { return ExitCode::SUCCESS };
     eprintln!("error: {error}");

@@ -48,26 +48,6 @@ pub(crate) struct Traced {
     pub outputs: Named,
 }
 
-/// What a format makes of a call that the compiler leaves to the host.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum HostCall {
-    /// It fails unless all of its first input is true, and gives that.
-    Check,
-    /// It gives its inputs.
-    Identity,
-}
-
-impl HostCall {
-    pub fn of(call: &Call) -> Option<Self> {
-        match call.name {
-            _ if !call.is_opaque => None,
-            Call::CHECK => Some(Self::Check),
-            "to_device" | "DebugMode" => Some(Self::Identity),
-            _ => None,
-        }
-    }
-}
-
 impl<'a> Function<'a> {
     /// A function of trees with the shapes and types of `like`, whose values do not matter.
     pub fn new<X: Tree + 'a, Y: Tree>(f: impl Fn(&X) -> Result<Y> + 'a, like: &X) -> Self {
@@ -150,7 +130,7 @@ pub(crate) fn trace(
     });
     let traced = traced?;
     let refused = host_calls(&traced.portable)
-        .find(|call| call.composite.is_none() && HostCall::of(call).is_none());
+        .find(|call| call.composite.is_none() && call.meaning.is_none());
     match refused.cloned() {
         Some(call) => {
             let message = format!(

@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 mod c;
+mod diagonals;
 mod function;
 mod onnx;
 

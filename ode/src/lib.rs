@@ -32,6 +32,7 @@ mod ode;
 mod probe;
 mod repeat;
 mod sample;
+mod scanned;
 mod sde;
 mod solution;
 mod solver;

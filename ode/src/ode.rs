@@ -130,8 +130,8 @@ impl<Y: Tree + Send + Sync + 'static, P: Tree + Send + Sync + 'static> Ode<Y, P>
     /// kind `NotFinite` with the member, the time and the step size, unless it is
     /// [unrolled](Solver::unroll_limit) into a compiled function, where the result is not finite instead.
     pub fn solve(&self, y: &Y, p: &P, times: &[f64]) -> Result<Y> {
-        if let Some(states) = self.unrolled(y, p, times)? {
-            return Y::stack_trees(&states);
+        if let Some(states) = self.fixed_steps(y, p, times, false)? {
+            return Ok(states);
         }
         // Each number of times needs a plan, unless this is part of a larger one.
         let is_alone = times.len() > 2 && has_values(&(y.clone(), p.clone()));
@@ -150,8 +150,8 @@ impl<Y: Tree + Send + Sync + 'static, P: Tree + Send + Sync + 'static> Ode<Y, P>
     ///
     /// Those of [`solve`](Self::solve).
     pub fn solve_final(&self, y: &Y, p: &P, span: [f64; 2]) -> Result<Y> {
-        match self.unrolled(y, p, &span)? {
-            Some(mut states) => Ok(states.remove(1)),
+        match self.fixed_steps(y, p, &span, true)? {
+            Some(state) => Ok(state),
             None => self.states(&self.request(y, p, &span.into())?, true),
         }
     }
@@ -201,17 +201,25 @@ impl<Y: Tree + Send + Sync + 'static, P: Tree + Send + Sync + 'static> Ode<Y, P>
         Ok(request)
     }
 
-    /// The states apart, since stacking moves a batch off the first axis, where the compiler follows it.
-    fn unrolled(&self, y: &Y, p: &P, times: &[f64]) -> Result<Option<Vec<Y>>> {
+    /// The result for fixed steps in a trace, which need none of the general loop's control.
+    fn fixed_steps(&self, y: &Y, p: &P, times: &[f64], is_final: bool) -> Result<Option<Y>> {
         let (dtype, equation) = (self.check(y)?.dtype(), &self.integrator.equation);
         check_times(times)?;
         let solver = &equation.solver;
+        let most = if is_exporting() { usize::MAX } else { solver.unroll_limit };
         let is_worthwhile = solver.gradients == Gradients::Steps
             && !solver.is_eager
-            && !is_exporting()
             && !has_values(&(y.clone(), p.clone()))
-            && equation.can_unroll(times, dtype, solver.unroll_limit);
-        is_worthwhile.then(|| equation.unrolled((y, p), times, None)).transpose()
+            && equation.can_unroll(times, dtype, most);
+        if !is_worthwhile {
+            return Ok(None);
+        } else if is_exporting() {
+            let (all, last) = equation.scanned(y, p, times)?;
+            return Ok(Some(if is_final { last } else { all }));
+        }
+        // Stacking would move a batch off the first axis, where the compiler follows it.
+        let mut states = equation.unrolled((y, p), times, None)?;
+        if is_final { Ok(states.pop()) } else { Y::stack_trees(&states).map(Some) }
     }
 
     /// All the states, or only the last.

@@ -7,7 +7,7 @@ use crate::Solver;
 use crate::equation::{Equation, Segment, Stride};
 
 /// The fixed steps across an interval. One that is a whole number of steps but for rounding gets that number.
-fn steps_across(solver: &Solver, length: f64) -> f64 {
+pub fn steps_across(solver: &Solver, length: f64) -> f64 {
     (length.abs() / solver.max_step_size * (1.0 - 1e-9)).ceil().max(f64::from(length != 0.0))
 }
 

@@ -1,5 +1,6 @@
 """Runs a model through the `onnx` example, whose path is in LUXEL_ONNX, and compares its outputs."""
 
+import ctypes
 import os
 import subprocess
 import tempfile
@@ -7,6 +8,7 @@ import zipfile
 from pathlib import Path
 
 import numpy as np
+import onnx
 import onnxruntime
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -25,6 +27,50 @@ def save_arrays(path, arrays):
                 np.save(member, array)
 
 
+def example(*arguments):
+    done = subprocess.run([EXAMPLE, *arguments], capture_output=True, text=True, timeout=300)
+    if done.returncode == 1:
+        raise Refused(done.stderr.strip())
+    assert done.returncode == 0, f"exit status {done.returncode}: {done.stderr}"
+
+
+def size_options(path, inputs):
+    """The options that fix a model's dynamic axes at the inputs' lengths."""
+    graph = onnx.load(path, load_external_data=False).graph
+    return [
+        f"--size={dim.dim_param or f'axis_{axis}'}={length}"
+        for port in graph.input
+        if port.name in inputs
+        for axis, (dim, length) in enumerate(zip(port.type.tensor_type.shape.dim, inputs[port.name].shape))
+        if not dim.HasField("dim_value")
+    ]
+
+
+def run_copy(path, inputs, *options):
+    """ONNX Runtime's outputs for the model after Luxel has imported and exported it."""
+    with tempfile.TemporaryDirectory() as folder:
+        copy = Path(folder, "copy.onnx")
+        example("copy", path, copy, *options)
+        onnx.checker.check_model(copy, full_check=True)
+        return run_onnxruntime(copy, inputs)
+
+
+def run_c(path, inputs, like):
+    """The outputs of the model as C. They have the names, types and shapes of `like`."""
+    with tempfile.TemporaryDirectory() as folder:
+        example("c", path, folder, *size_options(path, inputs))
+        build = "cc -std=c99 -O1 -Wall -Wextra -Werror -shared -fPIC model.c -lm -o model.so"
+        subprocess.run(build.split(), cwd=folder, check=True)
+        library = ctypes.CDLL(Path(folder, "model.so"))
+    library.model_run_scratch_bytes.restype = ctypes.c_size_t
+    scratch = np.empty(library.model_run_scratch_bytes() // 8 + 1)
+    outputs = {name: np.zeros(y.shape, y.dtype) for name, y in like.items()}
+    arrays = [*map(np.ascontiguousarray, inputs.values()), *outputs.values(), scratch]
+    status = library.model_run(*(ctypes.c_void_p(array.ctypes.data) for array in arrays))
+    assert status == 0, f"the status is {status}"
+    return outputs
+
+
 def run_luxel(model, inputs, compiled=False):
     """The outputs by name. The model is a path, or a file's bytes."""
     with tempfile.TemporaryDirectory() as folder:
@@ -33,11 +79,7 @@ def run_luxel(model, inputs, compiled=False):
             Path(folder, "model.onnx").write_bytes(model)
             model = Path(folder, "model.onnx")
         save_arrays(given, inputs)
-        command = [EXAMPLE, "run", model, given, results, *["--compile"] * compiled]
-        done = subprocess.run(command, capture_output=True, text=True, timeout=300)
-        if done.returncode == 1:
-            raise Refused(done.stderr.strip())
-        assert done.returncode == 0, f"exit status {done.returncode}: {done.stderr}"
+        example("run", model, given, results, *["--compile"] * compiled)
         with np.load(results) as outputs:
             return dict(outputs)
 

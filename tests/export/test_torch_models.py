@@ -1,4 +1,4 @@
-"""What both of PyTorch's exporters write must give ONNX Runtime's values, eagerly and compiled.
+"""What both of PyTorch's exporters write must give ONNX Runtime's values: eager, compiled, copied and as C.
 
 With LUXEL_EXHAUSTIVE set, this tries every opset with fixed and with dynamic axes, and a model from
 Hugging Face, which it downloads.
@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import torch
-from imported import assert_same, run_luxel, run_onnxruntime
+from imported import Refused, assert_same, run_c, run_copy, run_luxel, run_onnxruntime, size_options
 from torch_models import MODELS, build, export
 
 IS_EXHAUSTIVE = "LUXEL_EXHAUSTIVE" in os.environ
@@ -59,6 +59,13 @@ class TorchModels(unittest.TestCase):
         scale = max(np.abs(y).max() for y in expected.values())
         for compiled in [False, True]:
             assert_same(run_luxel(path, inputs, compiled), expected, rtol=0, atol=1e-5 * scale)
+        assert_same(run_c(path, inputs, expected), expected, rtol=0, atol=1e-5 * scale)
+        try:
+            copied = run_copy(path, inputs)
+        except Refused as refusal:
+            print(f"{type(case.module).__name__} is copied at fixed sizes: {refusal}")
+            copied = run_copy(path, inputs, *size_options(path, inputs))
+        assert_same(copied, expected, rtol=0, atol=1e-5 * scale)
 
     def test_exports(self):
         for model in MODELS:
@@ -84,6 +91,7 @@ class TorchModels(unittest.TestCase):
             actual = run_luxel(path, inputs, compiled)
             print("largest difference:", max(np.abs(actual[name] - y).max() for name, y in expected.items()))
             assert_same(actual, expected, rtol=0, atol=1e-4)
+        assert_same(run_copy(path, inputs), expected, rtol=0, atol=1e-4)
 
 
 if __name__ == "__main__":

@@ -38,7 +38,7 @@ fn any_name_stays_text() -> Result<()> {
         .function(name, function)
         .casadi("g", scalars)
         .fortran()
-        .write(&folder)?;
+        .save(&folder)?;
     for compiler in COMPILERS {
         run_in(
             folder.path(),
@@ -59,7 +59,7 @@ fn outputs_may_overwrite_inputs_and_only_libm_is_needed() -> Result<()> {
         &(Tensor::eye(2, F64), Tensor::eye(2, F64)),
     );
     let folder = tempfile::tempdir()?;
-    CLibrary::new("unit").function("swap", swap).write(&folder)?;
+    CLibrary::new("unit").function("swap", swap).save(&folder)?;
     let host = r#"#include <stdio.h>
         #include "unit.h"
         int main() {
@@ -98,7 +98,7 @@ fn fortran_sees_the_axes_in_reverse() -> Result<()> {
         Tensor::from(0.0),
     );
     let folder = tempfile::tempdir()?;
-    CLibrary::new("unit").function("pick", Function::new(f, &like)).fortran().write(&folder)?;
+    CLibrary::new("unit").function("pick", Function::new(f, &like)).fortran().save(&folder)?;
     let host = "program host
         use, intrinsic :: iso_c_binding
         use unit_mod
@@ -136,7 +136,7 @@ fn casadi_gets_the_derivatives_of_its_own_expressions() -> Result<()> {
     CLibrary::new("unit")
         .casadi("f", Function::new(f, &(Tensor::zeros([2, 3], F64), Tensor::zeros([3], F64))))
         .casadi("decay", Function::new(end, &Tensor::zeros([2], F64)))
-        .write(&folder)?;
+        .save(&folder)?;
     std::fs::write(folder.path().join("check.py"), include_str!("check_casadi.py"))?;
     let python = std::env::var("LUXEL_PYTHON").expect("LUXEL_PYTHON is set");
     let command = format!(

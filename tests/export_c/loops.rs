@@ -151,3 +151,18 @@ fn a_jacobian_in_chunks() -> Result<()> {
     let all = |x: &Tensor| Ok((both(x)?, grad(|x| Ok(both(x)?[0].square().sum(..)), x)?));
     assert_agrees(all, &doubles().normal([10]), 1e-13)
 }
+
+#[test]
+#[ignore = "needs gcc and clang"]
+fn fixed_steps_need_no_tape_of_their_own() -> Result<()> {
+    let field = |t: &Tensor, y: &Tensor, k: &Tensor| Ok(t.cos() - k * y.square());
+    for (size, times) in
+        [(1e-4, &[0.0, 1.0][..]), (0.1, &[2.0, 1.95, 1.95, 1.0, 0.7]), (0.1, &[3.0])]
+    {
+        let ode = Ode::new(Solver::fixed(Rk4, size), field);
+        let states = |k: &Tensor| ode.solve(&[0.5, 0.2].into(), k, times);
+        let all = |k: &Tensor| Ok((states(k)?, grad(|k| Ok(states(k)?.sin().sum(..)), k)?));
+        assert_agrees(all, &Tensor::from(0.3), 1e-11)?;
+    }
+    Ok(())
+}

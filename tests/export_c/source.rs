@@ -8,7 +8,7 @@ use crate::loops::predator_prey;
 
 fn source(library: CLibrary) -> Result<String> {
     let folder = tempfile::tempdir()?;
-    library.write(&folder)?;
+    library.save(&folder)?;
     Ok(std::fs::read_to_string(folder.path().join("unit.c"))?)
 }
 
@@ -100,7 +100,7 @@ fn plain_rust_is_refused_with_its_layer() -> Result<()> {
     for function in [Function::of_model(&model, &ps, &st, &x), Function::new(slopes, &x)] {
         let error = CLibrary::new("unit")
             .function("f", function)
-            .write(folder.path().join("c"))
+            .save(folder.path().join("c"))
             .unwrap_err();
         assert_eq!((error.kind(), error.path()), (ErrorKind::Transform, Some("body.1")), "{error}");
         assert!(
@@ -144,5 +144,37 @@ fn a_loop_on_constants_runs_while_the_function_is_traced() -> Result<()> {
     let f =
         |x: &Tensor| Ok(x * luxel::scan_steps(|y: &Tensor| Ok((1.5 * y, ())), &1.0.into(), 4)?.0);
     assert!(source_of(Function::new(f, &Tensor::from(0.0)))?.contains("5.0625"));
+    Ok(())
+}
+
+#[test]
+fn an_operation_is_not_taken_for_luxels_own_by_its_name() {
+    struct Double(&'static str);
+    impl luxel::extend::CustomOp for Double {
+        fn name(&self) -> &'static str {
+            self.0
+        }
+        fn output_like(&self, x: &[Tensor]) -> Result<Vec<Tensor>> {
+            Ok(x.to_vec())
+        }
+        fn evaluate(&self, x: &[Tensor]) -> Result<Vec<Tensor>> {
+            Ok(vec![(2.0 * x[0].item()?).into()])
+        }
+    }
+    for name in ["to_device", "a check", "DebugMode"] {
+        let f = |x: &Vec<Tensor>| luxel::extend::apply(Double(name), x);
+        let error = source_of(Function::new(f, &vec![1.0.into()])).unwrap_err();
+        assert!(error.to_string().contains("reads values in plain Rust"), "{error}");
+    }
+}
+
+#[test]
+fn debug_mode_exports_as_its_model() -> Result<()> {
+    let model = DebugMode::new(mlp([2, 3, 1], Tanh));
+    let (ps, st) = model.setup(&mut doubles());
+    let slopes = |x: &Tensor| vmap(|x| grad(|x| Ok(model.apply(x, &ps, &st)?.0.sum(..)), x), x);
+    assert!(
+        source_of(Function::new(slopes, &Tensor::zeros([4, 2], F64)))?.contains("luxel_tanh_f64")
+    );
     Ok(())
 }

@@ -104,3 +104,42 @@ fn weights_may_lie_in_a_second_file() {
     let file = OnnxFile::new(Function::of_model(&model, &ps, &st, &x)).external_data();
     check_file("external data", &file, |x| Ok(model.apply(x, &ps, &st)?.0), &[x]);
 }
+
+#[test]
+#[ignore = "needs LUXEL_PYTHON"]
+fn a_run_is_right_within_the_checked_lengths_and_fails_outside_them() -> Result<()> {
+    let inputs = |lens: &[usize]| Vec::from_iter(lens.iter().map(|&len| normal([len, 2], F64)));
+    let fails = |file: &OnnxFile, len: usize, why: &str| {
+        let error =
+            crate::runtime::Saved::new(file).unwrap().run(&normal([len, 2], F64)).unwrap_err();
+        assert!(error.to_string().contains(why), "{error}");
+    };
+    for width in [8, 2000] {
+        let window = move |x: &Tensor| Ok(x.matmul(&x.transpose()).tril(0).triu(-width).sum(1));
+        let file = OnnxFile::new(Function::new(window, &normal([16, 2], F64))).dynamic_batch();
+        assert!(file.to_bytes()?.len() < 10_000);
+        check_file("a sliding window", &file, window, &inputs(&[1, 9, 10, 2050]));
+        fails(&file, 2500, "exported for batch from 1 to 2062");
+    }
+    let decay =
+        |x: &Tensor| Ok(x * (-0.01 * Tensor::arange(x.shape()[0]).cast(F64)).exp().unsqueeze(1));
+    let file = OnnxFile::new(Function::new(decay, &normal([16, 2], F64))).dynamic_batch();
+    fails(&file, 1032, "exported for batch from 1 to 1031");
+    let file = file.lengths("batch", 3..=5000);
+    check_file("a table", &file, decay, &inputs(&[3, 5000]));
+    for len in [2, 5001] {
+        fails(&file, len, "exported for batch from 3 to 5000");
+    }
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs LUXEL_PYTHON"]
+fn long_sums_of_floats_lose_no_small_terms() {
+    let sums = |x: &Tensor| {
+        let into_first = x.slice(0, ..1).scatter_add(0, &Tensor::zeros(x.shape(), I64), x)?;
+        Ok((x.mean(0), x.sum(0), x.cumsum(0), into_first))
+    };
+    let file = OnnxFile::new(Function::new(sums, &normal([3, 2], F32))).dynamic_batch();
+    check_file("long sums", &file, sums, &[0.1 + 1e-3 * normal([1_000_000, 2], F32)]);
+}

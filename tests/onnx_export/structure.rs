@@ -194,3 +194,27 @@ fn weights_beyond_two_gibibytes_do_not_fit_in_bytes() {
         Function::of_model(&dense, &ps, &State::new(), &Tensor::zeros([1, 1 << 15], F32));
     assert_refused(OnnxFile::new(function), "use `save`");
 }
+
+#[test]
+fn special_cases_at_very_small_and_very_large_sizes_are_found() {
+    let len = |x: &Tensor| x.shape()[0];
+    let check =
+        |f: &dyn Fn(&Tensor) -> Tensor, expected, lengths: std::ops::RangeInclusive<usize>| {
+            let file =
+                OnnxFile::new(Function::new(|x| Ok(f(x)), &normal([16, 2], F64))).dynamic_batch();
+            assert_refused(file.clone(), expected);
+            file.lengths("batch", lengths).to_bytes().unwrap();
+        };
+    let small = "at batch = 1, the function breaks";
+    check(&|x| (x - x.mean(0)).square().sum(0) / (len(x) - 1).max(1) as f64, small, 2..=99);
+    check(&|x| x.slice(0, if len(x) > 8 { 4 } else { 0 }..).sum(0), small, 9..=99);
+    check(&|x| if len(x) == 1 { x.clone() } else { x * x.sum(0) }, small, 2..=99);
+    check(&|x| if len(x) < 3 { x.max(0) } else { x.min(0) }, "at batch = 2,", 3..=99);
+    let large = "beyond the first thousand lengths";
+    check(&|x| x.slice(0, len(x).saturating_sub(2048)..).sum(0), large, 1..=2048);
+    check(
+        &|x| x * Tensor::arange(len(x)).cast(F64).at_most(70_000.0).unsqueeze(1),
+        large,
+        1..=50_000,
+    );
+}

@@ -111,7 +111,7 @@ pub fn run_exported<X: Tree, Y: Tree>(
     let like = std::cell::RefCell::new(None);
     let noting =
         |x: &X| f(x).inspect(|y| *like.borrow_mut() = Some(y.map_leaves(Tensor::zeros_like)));
-    { library }.function("f", Function::new(noting, x)).write(&folder)?;
+    { library }.function("f", Function::new(noting, x)).save(&folder)?;
     let like = like.take().expect("it was traced");
 
     let (inputs, outputs) = (x.leaves(), like.leaves());

@@ -194,6 +194,7 @@ pub fn cotangents(
             let as_call = |rule| {
                 let call = Call {
                     is_opaque: call.is_opaque,
+                    meaning: call.meaning,
                     batched_inputs,
                     ..Call::new(call.name, transpose.clone(), rule, specs(linear))
                 };
@@ -299,7 +300,8 @@ fn batched(call: &Call, is_batched: Vec<bool>, size: usize) -> Call {
     let batched_inputs = Some(is_batched.clone());
     let (specs, each) = (specs(&outputs), mapped_or_looped(call, &call.body, is_batched, size));
     let body: Flat = if size == 0 { Arc::new(move |_| Ok(outputs.clone())) } else { each };
-    Call { is_opaque: call.is_opaque, batched_inputs, ..Call::new(call.name, body, rule, specs) }
+    let Call { is_opaque, meaning, .. } = *call;
+    Call { is_opaque, meaning, batched_inputs, ..Call::new(call.name, body, rule, specs) }
 }
 
 /// Maps a function that may read values, by running it on each member if it cannot be traced.

@@ -80,6 +80,16 @@ impl Derivatives {
     }
 }
 
+/// What an exporter may put in the place of a call that reads values.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[doc(hidden)]
+pub enum Meaning {
+    /// It fails unless all of its first input is true, and gives that input.
+    Check,
+    /// It gives its inputs.
+    Identity,
+}
+
 /// A function that transforms see as one operation.
 #[doc(hidden)]
 pub struct Call {
@@ -88,6 +98,7 @@ pub struct Call {
     pub body: Flat,
     /// Whether the body is known to read values, so that tracing it is not even tried.
     pub is_opaque: bool,
+    pub meaning: Option<Meaning>,
     pub rule: Rule,
     pub outputs: Vec<Spec>,
     /// Set if each index of the outputs' first axes depends only on that of the flagged inputs.
@@ -102,14 +113,12 @@ pub struct Call {
 
 #[doc(hidden)]
 impl Call {
-    /// The name of a call that fails unless all of its first input is true, and gives that input.
-    pub const CHECK: &str = "a check";
-
     pub fn new(name: &'static str, body: Flat, rule: Rule, outputs: Vec<Spec>) -> Self {
         Self {
             name,
             body,
             is_opaque: false,
+            meaning: None,
             rule,
             outputs,
             batched_inputs: None,

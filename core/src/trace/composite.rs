@@ -5,7 +5,7 @@ use std::sync::Arc;
 use luxel_lib_kernels::internal::{ConvOptions, WindowAxes};
 
 use super::call::{Call, Rule};
-use super::exporting::export_style;
+use super::export_style::export_style;
 use super::scope::is_differentiating;
 use crate::error::OrPanic;
 use crate::internals::TensorInternals;

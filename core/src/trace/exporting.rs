@@ -1,49 +1,14 @@
-//! What a trace keeps only when it is for export: the layer that each call comes from, and the format's style.
+//! What a trace keeps only when it is for export: the layer that each call comes from.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::sync::Arc;
 
 use super::call::Call;
+use super::export_style::ExportStyle;
 use crate::Error;
 
 thread_local! {
     static EXPORT: RefCell<Option<Origins>> = const { RefCell::new(None) };
-    static STYLE: Cell<ExportStyle> = const { Cell::new(ExportStyle::PLAIN) };
-}
-
-/// How a format wants a function traced. No choice changes what the function computes.
-#[derive(Clone, Copy)]
-#[doc(hidden)]
-pub struct ExportStyle {
-    /// Composites keep their names.
-    pub keeps_names: bool,
-    /// `vmap` batches a loop's body, and never takes the members one by one.
-    pub batches_loops: bool,
-    /// The trace must serve other sizes too, so no method may be chosen by a size.
-    pub is_for_any_size: bool,
-}
-
-impl ExportStyle {
-    pub(super) const PLAIN: Self =
-        Self { keeps_names: false, batches_loops: false, is_for_any_size: false };
-
-    /// Runs `trace` in this style.
-    pub fn apply<R>(self, trace: impl FnOnce() -> R) -> R {
-        struct RestoreStyle(ExportStyle);
-        impl Drop for RestoreStyle {
-            fn drop(&mut self) {
-                STYLE.set(self.0);
-            }
-        }
-        let _restore = RestoreStyle(STYLE.replace(self));
-        trace()
-    }
-}
-
-#[doc(hidden)]
-#[inline]
-pub fn export_style() -> ExportStyle {
-    STYLE.get()
 }
 
 /// The name and the label of each layer around a call, the outermost first.

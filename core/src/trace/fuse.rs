@@ -6,7 +6,7 @@ use luxel_lib_kernels::internal::{Array, FormulaBuilder, Fused, Primitive, Spec,
 use luxel_lib_kernels::{Cpu, DType, Device, Formula};
 use smallvec::SmallVec;
 
-use super::exporting::ExportStyle;
+use super::export_style::ExportStyle;
 use super::node::{Op, apply};
 use super::recording::{Operation, Recording};
 use crate::error::{Error, ErrorKind, Result};

@@ -7,6 +7,7 @@
 mod axes;
 mod call;
 mod composite;
+mod export_style;
 mod exporting;
 mod fuse;
 mod graph;
@@ -18,11 +19,10 @@ mod scope;
 mod threading;
 
 pub use axes::{AxisFlow, follow_axis};
-pub use call::{Call, CustomRules, Derivation, Derivatives, Flat, Rule};
+pub use call::{Call, CustomRules, Derivation, Derivatives, Flat, Meaning, Rule};
 pub use composite::{CellKind, Composite, NormKind, named};
-pub use exporting::{
-    ExportStyle, export_style, exporting, inside_layer, is_exporting, outside_export,
-};
+pub use export_style::{ExportStyle, export_style};
+pub use exporting::{exporting, inside_layer, is_exporting, outside_export};
 pub use fuse::{Pointwise, apply_fused, trace_formula};
 pub use graph::{Graph, GraphStep, ValueId};
 pub(crate) use needs_values::needs_values;

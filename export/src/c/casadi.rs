@@ -160,7 +160,8 @@ impl<'a> External<'a> {
         };
         let entry = Entry::new(
             unit,
-            (format!("luxel_{symbol}"), Identifiers::default()),
+            format!("luxel_{symbol}"),
+            Identifiers::default(),
             named,
             like.collect(),
         )?;

@@ -6,6 +6,7 @@ use luxel_core::{DType, Device, Result, Tensor};
 use super::routine::{Kernel, Routine};
 use super::syntax::{Scalar, integer, wrapped};
 use super::view::{Pointer, nest};
+use crate::diagonals::runs_of_diagonals;
 
 /// A constant with no more elements than these is always written out.
 const MAX_PLAIN: usize = 64;
@@ -78,19 +79,11 @@ fn ramp(values: &[f64]) -> Option<String> {
     fits.then(|| format!("(${{type}})({} + (int64_t)i0 * {})", values[0] as i64, step as i64))
 }
 
-/// A matrix with one value on some neighbouring diagonals and another elsewhere, such as an identity or a
-/// causal mask.
+/// A matrix of a few runs of diagonals, such as an identity or a causal mask.
 fn band(values: &[f64], columns: usize, scalar: Scalar) -> Option<String> {
-    let diagonal = |at: usize| (at % columns) as i64 - (at / columns) as i64;
-    let differs = |at: &usize, other: f64| values[*at].to_bits() != other.to_bits();
-    let outside = *values.get(columns - 1)?;
-    let within = || (0..values.len()).filter(|at| differs(at, outside));
-    let inside = values[within().next()?];
-    let (low, high) = (within().map(diagonal).min()?, within().map(diagonal).max()?);
-    let mut banded = (0..values.len()).filter(|&at| (low..=high).contains(&diagonal(at)));
-    let offset = format!("i0 % {columns} - i0 / {columns}");
-    let [inside_text, outside_text] = [inside, outside].map(|value| scalar.literal(value));
-    (!banded.any(|at| differs(&at, inside))).then(|| {
-        format!("{offset} >= {low} && {offset} <= {high} ? {inside_text} : {outside_text}")
-    })
+    let runs = runs_of_diagonals(values, columns)?;
+    let from = |lower: String, &(first, value): &(i64, f64)| {
+        format!("i0 % {columns} - i0 / {columns} >= {first} ? {} : {lower}", scalar.literal(value))
+    };
+    Some(runs[1..].iter().fold(scalar.literal(runs[0].1), from))
 }

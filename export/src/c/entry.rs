@@ -62,7 +62,8 @@ impl Entry {
     /// Traces a function and writes its body. `scope` holds the names that its arguments may not have.
     pub fn new(
         unit: &mut Unit,
-        (symbol, mut scope): (String, Identifiers),
+        symbol: String,
+        mut scope: Identifiers,
         f: impl FnOnce(&[Tensor]) -> Result<Named>,
         like: Named,
     ) -> Result<Self> {
@@ -73,8 +74,7 @@ impl Entry {
 
         let (mut routine, tables) = (Routine::new(unit), &traced.portable.tables);
         let pointers: Vec<_> = inputs.iter().map(Argument::pointer).collect();
-        let mut results =
-            routine.program(&program, &pointers, (&tables.constants, &tables.hosts))?;
+        let mut results = routine.program(&program, &pointers, tables)?;
         // An output may overwrite an input, so every input is read before any output is written.
         for result in results.iter_mut().filter(|result| pointers.contains(&result.buffer)) {
             let copy = routine.temporary(result.scalar(), result.shape());

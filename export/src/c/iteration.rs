@@ -84,7 +84,7 @@ impl Routine<'_> {
         }
     }
 
-    /// Clears the sums. Gives those that need a wider total, each with it.
+    /// Clears the sums. A long sum of floats also gets a total in `double`, and those pairs are returned.
     fn start_sums(&mut self, sums: &[View], trips: Trips) -> Vec<(View, View)> {
         let is_short = matches!(trips, Trips::Fixed(..=REDUCTION_FAN) | Trips::AtMostOnce);
         let mut long_sums = Vec::new();

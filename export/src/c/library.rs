@@ -15,8 +15,8 @@ use crate::Function;
 
 const DEFAULT_TAPE_STEPS: usize = 4096;
 
-/// The standard headers that the source includes, which a header of the same name could hide.
-const INCLUDED: [&str; 6] = ["float", "math", "stdbool", "stddef", "stdint", "string"];
+/// The standard headers that the source includes, directly or not, which a header of the same name could hide.
+const INCLUDED: [&str; 7] = ["features", "float", "math", "stdbool", "stddef", "stdint", "string"];
 
 /// Functions to write as one `.c` and one `.h` file, in which they share their weights.
 ///
@@ -34,7 +34,7 @@ const INCLUDED: [&str; 6] = ["float", "math", "stdbool", "stddef", "stdint", "st
 /// CLibrary::new("chain")
 ///     .function("energy", Function::new(energy, &x))
 ///     .function("slope", Function::new(|x| grad(energy, x), &x))
-///     .write(&folder)?;
+///     .save(&folder)?;
 /// let header = std::fs::read_to_string(folder.path().join("chain.h"))?;
 /// assert!(header.contains("int chain_slope(const double *in_x, double *out_y, chain_slope_scratch *scratch);"));
 /// # Ok::<(), luxel_core::Error>(())
@@ -95,7 +95,7 @@ impl<'a> CLibrary<'a> {
     ///
     /// A name that is not allowed or is used twice; an error of a function when it is traced; a part that reads
     /// values in plain Rust; and a file that cannot be written. All but the last leave the folder untouched.
-    pub fn write(&self, folder: impl AsRef<Path>) -> Result<()> {
+    pub fn save(&self, folder: impl AsRef<Path>) -> Result<()> {
         let (folder, files) = (folder.as_ref(), self.files()?);
         naming(folder, || Ok(std::fs::create_dir_all(folder)?))?;
         for (ending, text) in files {
@@ -152,7 +152,8 @@ impl<'a> CLibrary<'a> {
                 .and_then(|like| {
                     Entry::new(
                         &mut unit,
-                        (symbol.clone(), symbols.clone()),
+                        symbol.clone(),
+                        symbols.clone(),
                         |x| function.call(x),
                         like,
                     )

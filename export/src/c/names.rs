@@ -31,7 +31,7 @@ impl Identifiers {
         ensure!(
             is_new,
             Config,
-            "the name {identifier} would be defined twice, counting Fortran's way, without case"
+            "the name {identifier} would be defined twice; names that differ only in case are equal in Fortran"
         );
         Ok(())
     }

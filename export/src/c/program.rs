@@ -2,16 +2,16 @@
 
 use std::sync::Arc;
 
+use luxel_compile::internal::Tables;
 use luxel_core::Result;
 use luxel_core::internal::{
-    Access, Array, Call, Instruction, Kernel, Layout, Primitive, Program, Source, Trips, Write,
+    Access, Call, Instruction, Kernel, Layout, Meaning, Primitive, Program, Source, Trips, Write,
 };
 use rustc_hash::FxHashMap;
 
 use super::routine::Routine;
 use super::syntax::Scalar;
 use super::view::{Pointer, View};
-use crate::function::HostCall;
 
 /// Where the buffers of one program are.
 #[derive(Clone, Copy)]
@@ -42,7 +42,7 @@ impl Routine<'_> {
         &mut self,
         program: &Program,
         inputs: &[Pointer],
-        (arrays, hosts): (&[Array], &[Arc<Call>]),
+        Tables { constants: arrays, hosts, .. }: &Tables,
     ) -> Result<Vec<View>> {
         let mut constants = FxHashMap::default();
         for body in program.with_bodies() {
@@ -72,10 +72,14 @@ impl Routine<'_> {
         for Instruction { kernel, outputs, .. } in &program.instructions {
             let Kernel::Iterate(iteration) = kernel else { continue };
             let is_taped = matches!(iteration.trips, Trips::While(_) | Trips::Counted);
+            let steps = match iteration.trips {
+                Trips::While(limits) => self.unit.tape_steps.min(limits.steps),
+                _ => self.unit.tape_steps,
+            };
             let stacks = outputs[iteration.shared_slots()..].iter().zip(&iteration.stacked);
             for (index, (&slot, &(_, step))) in stacks.enumerate() {
                 if is_taped || iteration.joined_stacks.iter().any(|joined| joined.tapes == index) {
-                    lens[slot] = lens[slot].max(step.saturating_mul(self.unit.tape_steps));
+                    lens[slot] = lens[slot].max(step.saturating_mul(steps));
                 }
             }
         }
@@ -131,7 +135,7 @@ impl Routine<'_> {
             }
             Kernel::Iterate(iteration) => self.iteration(instruction, iteration, frame),
             Kernel::Host(index) => {
-                if HostCall::of(&frame.hosts[*index]) == Some(HostCall::Check) {
+                if frame.hosts[*index].meaning == Some(Meaning::Check) {
                     self.check(&inputs[0]);
                 }
                 for (index, x) in inputs.iter().enumerate().take(outputs.len()) {

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use luxel_core::internal::{Call, Flat, Rule, TensorInternals, describe_leaf, first_not_finite};
+use luxel_core::internal::{
+    Call, Flat, Meaning, Rule, TensorInternals, describe_leaf, first_not_finite,
+};
 use luxel_core::{Description, Error, ErrorKind, Layer, Params, Result, Rng, State, Tensor, Tree};
 
 /// Makes the first NaN or infinity in a model an error that names its layer, forward or backward,
@@ -130,6 +132,7 @@ impl Watch {
         let specs = leaves.iter().map(|leaf| leaf.spec().owned()).collect();
         let call = Call {
             is_opaque: true,
+            meaning: Some(Meaning::Identity),
             ..Call::new(
                 "DebugMode",
                 body,

@@ -45,8 +45,8 @@ fn broken_pattern(number: f64) -> String {
     format!("the function uses the number {number}, which breaks its pattern")
 }
 
-/// A number whose formula fails at the further probe of a graph whose traces do line up. Integers are left out,
-/// since a padding's indices wrap at a small size, where the file then fails by itself.
+/// Finds a number that follows a formula at the probes, but not at the point that `extended` adds to them.
+/// Integers are left out, since a padding's indices wrap at a small size, where the file then fails by itself.
 fn exact_difference(graph: &Graph, probes: &Probes, extended: &Probes) -> Option<String> {
     graph.all_nodes().into_iter().find_map(|node| {
         let Op::Fill(values) = &node.op else { return None };

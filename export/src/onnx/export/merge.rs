@@ -7,7 +7,7 @@ use std::mem::discriminant;
 
 use luxel_compile::internal::{self as traced, Dataflow, Id, Opcode, ScanGraph, Tables};
 use luxel_core::internal::{
-    Call, Fourier, Primitive, Region, Shape, TensorInternals, Trips, Yield,
+    Call, Fourier, Meaning, Primitive, Region, Shape, TensorInternals, Trips, Yield,
 };
 use luxel_core::{Device, Result, Tensor};
 use rustc_hash::FxHashMap;
@@ -15,7 +15,7 @@ use rustc_hash::FxHashMap;
 use super::graph::{Graph, Loop, Node, Op, Span, Steps};
 use super::operators::has_operator;
 use super::sizes::{Probes, Size};
-use crate::function::{HostCall, Traced};
+use crate::function::Traced;
 
 /// Keeps the composites that have an operator up to this opset, and puts their definitions in place of the rest.
 pub fn merge(traces: &[Traced], probes: &Probes, max_opset: i64) -> Result<Graph> {
@@ -86,7 +86,7 @@ impl Merger<'_> {
         let host = &graph[graph[id].arguments[0]];
         let call = self.call(probe, host)?;
         let Some(composite) = &call.composite else {
-            return (HostCall::of(call) == Some(HostCall::Identity)).then(|| host.arguments[index]);
+            return (call.meaning == Some(Meaning::Identity)).then(|| host.arguments[index]);
         };
         let (inputs, results) = host.arguments.split_at(host.arguments.len() - call.outputs.len());
         let specs: Vec<_> = inputs.iter().map(|&input| &graph[input].spec).collect();
@@ -101,7 +101,7 @@ impl Merger<'_> {
         }
     }
 
-    /// The node, and apart from it its arguments.
+    /// The merged node, still without arguments, and the ids of each argument in every trace.
     fn node(&self, ids: &Ids) -> Result<(Node, Vec<Ids>)> {
         let nodes: Vec<_> = self.graphs.iter().zip(ids).map(|(graph, &id)| &graph[id]).collect();
         let form = |probe: usize| {
@@ -143,7 +143,7 @@ impl Merger<'_> {
         format!("{name} that gives {} at {}", node.spec.borrowed(), self.probes.describe(probe))
     }
 
-    /// The nodes have one form.
+    /// The merged operation. The caller has checked that the nodes differ only in their lengths and numbers.
     fn op(&self, nodes: &[&traced::Node]) -> Result<Op> {
         Ok(match &nodes[0].op {
             Opcode::Input(index) => Op::Input(*index),

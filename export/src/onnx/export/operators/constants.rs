@@ -6,6 +6,7 @@
 use luxel_core::internal::TensorInternals;
 use luxel_core::{DType, Tensor};
 
+use crate::diagonals::runs_of_diagonals;
 use crate::onnx::export::graph::Span;
 use crate::onnx::export::sizes::{Formula, PowerLaw, Size};
 use crate::onnx::export::writer::{Value, Writer};
@@ -97,7 +98,7 @@ impl<'w> Samples<'w> {
         if let Some(axis) = (0..self.shape.len()).find(repeats) {
             return self.map(|_, x| x.slice(axis, ..1)).formula();
         }
-        let found = self.single().or_else(|| self.ramp()).or_else(|| self.triangle());
+        let found = self.single().or_else(|| self.ramp()).or_else(|| self.band());
         Some(
             found
                 .or_else(|| self.unflattened())
@@ -142,28 +143,34 @@ impl<'w> Samples<'w> {
             .map(|y| y.cast(dtype))
     }
 
-    /// A matrix with one number below its diagonal, one on it and one above it.
-    fn triangle(&self) -> Option<Value<'w>> {
-        let (writer, rank, x) = (self.writer, self.shape.len(), &self.all[0]);
+    /// A matrix of a few runs of diagonals, such as a causal mask or a sliding window's.
+    fn band(&self) -> Option<Value<'w>> {
+        let (writer, rank, largest) = (self.writer, self.shape.len(), self.largest());
         let long = Vec::from_iter((0..rank).filter(|&axis| self.shape[axis] != Size::ONE));
         let [rows, columns] = long[..] else { return None };
-        (x.shape()[rows] > 1 && x.shape()[columns] > 1).then_some(())?;
-        let parts = [Some(rows), None, Some(columns)]
-            .map(|axis| Tensor::full([], element(x, axis, 1), x.dtype()));
+        let values = largest.cast(DType::F64).to_vec().ok()?;
+        let runs = runs_of_diagonals(&values, largest.shape()[columns])?;
+        let part = |value: f64| Tensor::full([], value, largest.dtype());
         let expected = |_, x: &Tensor| {
             let [i, j] =
                 [rows, columns].map(|axis| Tensor::arange(x.shape()[axis]).along(axis, rank));
-            j.less(&i).select(&parts[0], j.equal(&i).select(&parts[1], &parts[2]))
+            let from = |lower, &(first, value): &(i64, f64)| {
+                j.less(&i + first as f64).select(lower, part(value))
+            };
+            runs[1..].iter().fold(part(runs[0].1), from)
         };
         self.is(expected).then(|| {
             let [i, j] =
                 [rows, columns].map(|axis| writer.range(&self.shape[axis]).along(axis, rank));
-            let [below, on, above] = parts.each_ref().map(|part| writer.constant(part));
-            if is_same(&parts[0], &parts[1]) {
-                return j.greater(i).select(above, below);
-            }
-            j.less(i).select(below, j.equal(i).select(on, above))
+            let from = |lower, &(first, value): &(i64, f64)| {
+                (j - i).less(writer.integer(first)).select(lower, writer.constant(&part(value)))
+            };
+            runs[1..].iter().fold(writer.constant(&part(runs[0].1)), from)
         })
+    }
+
+    fn largest(&self) -> &Tensor {
+        self.all.iter().max_by_key(|x| x.len()).expect("there is a probe")
     }
 
     /// A pattern in which an axis is two that were merged, one of them dynamic.
@@ -186,14 +193,19 @@ impl<'w> Samples<'w> {
         })
     }
 
-    /// The beginning of one table, such as that of rotary angles. The run fails beyond the largest probe's.
+    /// The beginning of one table, such as that of rotary angles. It ends at the largest probe.
     fn prefix(&self) -> Option<Value<'w>> {
-        let table = self.all.iter().max_by_key(|x| x.len())?;
+        let (table, probes) = (self.largest(), &self.writer.probes);
+        let follows =
+            |&variable: &usize| self.shape.iter().any(|len| probes.changes_with(len, variable));
+        let variables = Vec::from_iter((0..probes.names.len()).filter(follows));
+        variables.iter().all(|&variable| probes.ranges[variable].may_have_tables).then_some(())?;
         let fits = |x: &Tensor| x.shape().iter().zip(table.shape()).all(|(len, most)| len <= most);
         let cut = |_, x: &Tensor| {
             self.varying_axes().fold(table.clone(), |y, axis| y.slice(axis, ..x.shape()[axis]))
         };
         (self.all.iter().all(fits) && self.is(cut)).then(|| {
+            self.writer.tabled.borrow_mut().extend(variables);
             let region = Vec::from_iter(self.shape.iter().cloned().map(Span::whole));
             self.writer.constant(table).slice(&region)
         })

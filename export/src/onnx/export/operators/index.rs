@@ -2,6 +2,7 @@
 
 use luxel_core::DType;
 
+use super::reduce::accurately;
 use crate::onnx::export::graph::Span;
 use crate::onnx::export::sizes::{Size, product};
 use crate::onnx::export::writer::Value;
@@ -37,7 +38,7 @@ pub fn scatter_add<'w>(
     if updates.is_empty() {
         return updates.writer.number(0.0, updates.dtype());
     }
-    updates.scatter_add(axis, index, shape[axis].clone())
+    accurately(updates, &[axis], |updates| updates.scatter_add(axis, index, shape[axis].clone()))
 }
 
 pub fn scatter<'w>(x: Value<'w>, axis: usize, index: Value<'w>, updates: Value<'w>) -> Value<'w> {

@@ -8,6 +8,23 @@ use crate::onnx::export::graph::Op;
 use crate::onnx::export::sizes::Size;
 use crate::onnx::export::writer::Value;
 
+/// The most terms that are added in `f32`.
+const MAX_NARROW_SUM: i64 = 1024;
+
+/// Takes a sum along these axes, in `f64` if it may be long. ONNX Runtime adds terms one after another, which
+/// loses a percent of a million.
+pub fn accurately<'w>(
+    x: Value<'w>,
+    axes: &[usize],
+    sum: impl FnOnce(Value<'w>) -> Value<'w>,
+) -> Value<'w> {
+    let terms = axes.iter().fold(Size::ONE, |count, &axis| &count * x.len(axis));
+    if x.dtype() != DType::F32 || terms.fixed().is_some_and(|terms| terms <= MAX_NARROW_SUM) {
+        return sum(x);
+    }
+    sum(x.cast(DType::F64)).cast(DType::F32)
+}
+
 /// `x` may be a mask that stands for numbers of this type.
 pub fn reduce<'w>(op: Reduction, x: Value<'w>, axes: &[usize], dtype: DType) -> Value<'w> {
     match op {
@@ -17,7 +34,7 @@ pub fn reduce<'w>(op: Reduction, x: Value<'w>, axes: &[usize], dtype: DType) -> 
             let zero = x.writer.zeros(dtype, &x.shape_with(axis, 1));
             cumsum(x.writer.concat(&[zero, x], axis), axis).narrow(axis, x.len(axis), 1)
         }),
-        Reduction::Sum => x.cast(dtype).reduce("ReduceSum", axes),
+        Reduction::Sum => accurately(x.cast(dtype), axes, |x| x.reduce("ReduceSum", axes)),
         Reduction::Max => extreme("ReduceMax", x, axes),
         Reduction::Min => extreme("ReduceMin", x, axes),
     }
@@ -56,7 +73,7 @@ pub fn argsort<'w>(x: Value<'w>, axis: usize, is_descending: bool) -> Value<'w> 
 }
 
 pub fn cumsum(x: Value, axis: usize) -> Value {
-    x.writer.node("CumSum", &[x, x.writer.size(&axis.into())]).alike()
+    accurately(x, &[axis], |x| x.writer.node("CumSum", &[x, x.writer.size(&axis.into())]).alike())
 }
 
 impl<'w> Translation<'w, '_> {
@@ -74,6 +91,9 @@ impl<'w> Translation<'w, '_> {
         // The mean of nothing is NaN, where ONNX Runtime's is 0.
         let is_never_empty = axes.iter().all(|&axis| self.writer.is_never_zero(&x.len(axis)));
         (is_never_empty && divisors.all(|(probe, &divisor)| divisor == count.at(probe) as f64))
-            .then(|| x.reduce("ReduceMean", axes).reshape(&self.graph.nodes[sum].shape))
+            .then(|| {
+                accurately(x, axes, |x| x.reduce("ReduceMean", axes))
+                    .reshape(&self.graph.nodes[sum].shape)
+            })
     }
 }

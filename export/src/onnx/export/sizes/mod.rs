@@ -6,8 +6,10 @@
 
 mod fit;
 mod probes;
+mod range;
 mod size;
 
 pub use fit::{Formula, Polynomial, PowerLaw};
 pub use probes::{DynamicAxis, Prober, Probes};
+pub use range::Range;
 pub use size::{Size, product};

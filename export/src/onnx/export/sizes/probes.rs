@@ -5,16 +5,13 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use luxel_core::internal::{ExportStyle, TensorInternals};
 use luxel_core::{Error, ErrorKind, Result, Tensor, ensure};
 
-use super::Size;
+use super::{Range, Size};
 use crate::Function;
 use crate::function::{Named, Traced, tensors, trace};
 use crate::onnx::export::decompose::decompose;
 
 /// The traces double with each further name.
 const MAX_VARIABLES: usize = 5;
-
-/// Each variable is also tried at this size, to catch a function that treats large ones differently.
-const LARGE: i64 = 1031;
 
 /// Sizes that a model's own axes seldom have, since equal lengths let the compiler drop operations. Any four in a
 /// row have both parities.
@@ -41,11 +38,17 @@ pub struct Probes {
     pub points: Vec<Vec<i64>>,
     /// The values that each variable takes in the grid.
     pub grid: Vec<Vec<i64>>,
+    pub ranges: Vec<Range>,
 }
 
 impl Probes {
     pub fn variable(&self, variable: usize) -> Size {
         self.points.iter().map(|point| point[variable]).collect()
+    }
+
+    /// Whether a length depends on a variable.
+    pub fn changes_with(&self, len: &Size, variable: usize) -> bool {
+        len.at(0) != len.at(self.grid[..variable].iter().map(Vec::len).product())
     }
 
     /// Such as `batch = 11 and length = 22`.
@@ -57,16 +60,21 @@ impl Probes {
         describe(&self.names, point)
     }
 
-    /// The last probe, with one variable at a time made 1, 2 or 3.
-    pub fn small_points(&self) -> Vec<Vec<i64>> {
-        let with = |variable: usize, size| {
-            let mut point = self.points[self.points.len() - 1].clone();
-            point[variable] = size;
-            point
-        };
-        (0..self.names.len())
-            .flat_map(|variable| [1, 2, 3].map(|size| with(variable, size)))
-            .collect()
+    /// The last probe, with one variable at a time made so much more than its least.
+    pub fn small_points(&self, excesses: &[i64]) -> Vec<Vec<i64>> {
+        let mut points = Vec::new();
+        for (variable, range) in self.ranges.iter().enumerate() {
+            for size in excesses
+                .iter()
+                .map(|excess| range.least + excess)
+                .filter(|&size| size <= range.most)
+            {
+                let mut point = self.points[self.points.len() - 1].clone();
+                point[variable] = size;
+                points.push(point);
+            }
+        }
+        points
     }
 
     /// The error for something that the file cannot follow from one size to another.
@@ -86,7 +94,7 @@ pub struct Prober<'a> {
     function: &'a Function<'a>,
     inputs: &'a Named,
     axes: &'a [DynamicAxis],
-    names: Vec<String>,
+    pub names: Vec<String>,
     /// The sizes of the inputs that the user gave.
     pub example: Vec<i64>,
 }
@@ -151,29 +159,8 @@ impl<'a> Prober<'a> {
         traced.map_err(|error| error.during(format_args!("at {}", describe(&self.names, point))))
     }
 
-    /// The largest size to try for each variable. A table of positions, for instance, limits it.
-    pub fn limits(&self) -> Vec<i64> {
-        let limit = |(variable, &example): (usize, &i64)| {
-            let is_taken = |size: i64| {
-                let mut point: Vec<_> = self.example.iter().map(|&len| len.max(1)).collect();
-                point[variable] = size;
-                self.try_trace(&point).is_ok()
-            };
-            let (mut taken, mut refused) = (example, LARGE.max(2 * example + 1));
-            if is_taken(refused) {
-                return refused;
-            }
-            while refused - taken > 1 {
-                let middle = taken.midpoint(refused);
-                *(if is_taken(middle) { &mut taken } else { &mut refused }) = middle;
-            }
-            taken
-        };
-        self.example.iter().enumerate().map(limit).collect()
-    }
-
     /// Each attempt gets other sizes.
-    pub fn probes(&self, limits: &[i64], attempt: usize) -> Probes {
+    pub fn probes(&self, ranges: &[Range], attempt: usize) -> Probes {
         let count = self.names.len();
         // A third node lets a number be a square, but would take too many traces for many variables.
         let nodes = if count <= 2 { 3 } else { 2 };
@@ -185,12 +172,13 @@ impl<'a> Prober<'a> {
 
         let mut grid = vec![Vec::new(); count];
         let mut tightest_first = Vec::from_iter(0..count);
-        tightest_first.sort_by_key(|&variable| limits[variable]);
+        tightest_first.sort_by_key(|&variable| ranges[variable].most - ranges[variable].least);
         for variable in tightest_first {
+            let Range { least, most, .. } = ranges[variable];
             for _ in 0..=nodes {
                 // If none is left, the trace at a size beyond the limit says why.
-                let next = unused.iter().position(|&size| size < limits[variable]);
-                grid[variable].push(unused.remove(next.unwrap_or(0)));
+                let next = unused.iter().position(|&size| size + least - 1 < most);
+                grid[variable].push(unused.remove(next.unwrap_or(0)) + least - 1);
             }
         }
         let check: Vec<_> = grid.iter_mut().filter_map(Vec::pop).collect();
@@ -200,14 +188,14 @@ impl<'a> Prober<'a> {
             let with = |&size| points.iter().map(move |point| [&point[..], &[size]].concat());
             points = nodes.iter().flat_map(with).collect();
         }
-        for (variable, limit) in limits.iter().enumerate() {
+        for (variable, range) in ranges.iter().enumerate() {
             let mut large = check.clone();
-            large[variable] = (limit - attempt as i64).max(check[variable]);
+            large[variable] = (range.most - attempt as i64).max(check[variable]);
             points.push(large);
         }
         if count > 0 {
             points.push(check);
         }
-        Probes { names: self.names.clone(), points, grid }
+        Probes { names: self.names.clone(), points, grid, ranges: ranges.to_vec() }
     }
 }

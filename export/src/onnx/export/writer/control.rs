@@ -27,6 +27,23 @@ impl Writer {
         self.node("Gather", &inputs).label(&format!("Failure: {why}, node")).shaped(Vec::new())
     }
 
+    /// Gives true, or makes the run fail if a variable is outside its range. It is `None` if none can be.
+    pub fn check_ranges(&self) -> Option<Value<'_>> {
+        let ranges = self.probes.names.iter().zip(&self.probes.ranges).enumerate();
+        let checks =
+            ranges.filter(|(_, (_, range))| range.is_limited()).map(|(variable, (name, range))| {
+                let len = self.size(&self.probes.variable(variable));
+                let mut is_outside = len.less(self.integer(range.least));
+                let mut why = format!("this file was exported for {name} from {}", range.least);
+                if let Some(most) = range.limit() {
+                    is_outside = is_outside | len.greater(self.integer(most));
+                    why += &format!(" to {most}");
+                }
+                self.fail_if(is_outside, &why)
+            });
+        checks.reduce(|a, b| a & b)
+    }
+
     /// A loop of at most `count` steps, which starts if `starts` holds. Gives the last carries and then the
     /// stacks, whose shapes show one step.
     pub fn repeat_while<'w, E>(
@@ -127,6 +144,14 @@ impl Writer {
 }
 
 impl Value<'_> {
+    /// The same value, which a runtime computes only after a check that gives true.
+    pub fn after(self, check: Self) -> Self {
+        let rank = vec![self.rank().into()];
+        let shape =
+            self.writer.node("Shape", &[self]).gives(DType::I64, rank) * check.cast(DType::I64);
+        self.writer.node("Reshape", &[self, shape]).alike()
+    }
+
     pub fn is_sequence(self) -> bool {
         self.read(|entry| entry.is_sequence)
     }

@@ -14,6 +14,7 @@ pub struct Written {
     pub graph: proto::Graph,
     pub constants: Vec<(String, Tensor)>,
     pub opset: i64,
+    pub tabled: Vec<usize>,
 }
 
 impl Writer {
@@ -46,7 +47,7 @@ impl Writer {
                 Source::Input | Source::BodyInput | Source::Node { .. } => {}
             }
         }
-        Ok(Written { graph, constants, opset: pruner.opset })
+        Ok(Written { graph, constants, opset: pruner.opset, tabled: self.tabled.take() })
     }
 }
 

@@ -33,6 +33,8 @@ pub struct Writer {
     pub probes: Probes,
     /// The operation being written, for errors.
     pub operation: RefCell<String>,
+    /// The variables whose range ends where a stored table does.
+    pub tabled: RefCell<Vec<usize>>,
     entries: RefCell<Vec<Entry>>,
     /// The main graph, and then the bodies that are being written.
     scopes: RefCell<Vec<Scope>>,
@@ -92,6 +94,7 @@ impl Writer {
         Self {
             probes: probes.clone(),
             operation: RefCell::default(),
+            tabled: RefCell::default(),
             entries: RefCell::default(),
             scopes: RefCell::new(vec![Scope::default()]),
             names: RefCell::new(reserved.into_iter().chain([String::new()]).collect()),
