@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::Parser;
-use luxel::export::{CLibrary, Function};
+use luxel::export::{CLibrary, Function, OnnxFile};
 use luxel::prelude::*;
 
 /// Trains a 2-32-32-1 network, and writes it as C with its Jacobian.
@@ -51,6 +51,9 @@ fn main() -> Result<()> {
         .casadi("external", Function::new(value, &point))
         .fortran()
         .save(&out)?;
+    // The same two for ONNX Runtime, to compare their times.
+    OnnxFile::new(Function::new(value, &point)).save(out.join("value.onnx"))?;
+    OnnxFile::new(Function::new(with_jacobian, &point)).save(out.join("jacobian.onnx"))?;
 
     // Each row is a point, with Luxel's value and Jacobian there.
     let points = points.slice(0, ..CHECKED_POINTS);

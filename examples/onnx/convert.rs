@@ -6,12 +6,13 @@ use std::path::Path;
 use luxel::export::{
     CLibrary, Function, OnnxDim, OnnxFile, OnnxModel, OnnxModelByName, OnnxPort, OnnxType,
 };
+use luxel::extend::trace;
 use luxel::prelude::{Layer, Params, Rng, State, Tensor};
 
 use crate::Result;
 
-/// The length of a dynamic axis in the first trace, and in the next if the model does not take that.
-const LENGTHS: [usize; 2] = [1, 32];
+/// The lengths for dynamic axes to start from. The first that the model takes serves.
+const LENGTHS: [usize; 3] = [1, 32, 224];
 
 #[derive(clap::Args)]
 pub struct Sizes {
@@ -65,6 +66,7 @@ fn axis_name(axis: usize, dim: &OnnxDim) -> String {
 
 struct Imported {
     layer: InOrder,
+    ps: Params,
     fixed: BTreeMap<String, usize>,
     /// The axes that are not fixed.
     dynamic: Vec<Dynamic>,
@@ -101,12 +103,12 @@ impl Imported {
                 eprintln!("note: {:?} is {declared} in the model, and becomes {held}", port.name());
             }
         }
-        Ok(Self { layer: InOrder(model.by_name()), fixed, dynamic })
+        let (ps, _) = model.setup(&mut Rng::new(0).with_dtype(model.dtype()));
+        Ok(Self { layer: InOrder(model.by_name()), ps, fixed, dynamic })
     }
 
-    /// The model, with this length for each axis that is still dynamic.
-    fn function(&self, dynamic_len: usize) -> Function<'_> {
-        let model = self.layer.0.model();
+    /// Inputs with this length on each axis that is still dynamic.
+    fn like(&self, dynamic_len: usize) -> Vec<Tensor> {
         let len = |(axis, dim): (usize, &OnnxDim)| match dim {
             OnnxDim::Fixed(len) => *len,
             _ => self.fixed.get(&axis_name(axis, dim)).copied().unwrap_or(dynamic_len),
@@ -115,8 +117,16 @@ impl Imported {
             let shape = Vec::from_iter(port.dims().unwrap_or_default().iter().enumerate().map(len));
             Tensor::zeros(shape, port.element_type().dtype())
         };
-        let (ps, st) = self.layer.setup(&mut Rng::new(0).with_dtype(model.dtype()));
-        Function::of_model(&self.layer, &ps, &st, &model.inputs().iter().map(like).collect())
+        self.layer.0.model().inputs().iter().map(like).collect()
+    }
+
+    fn takes(&self, like: &Vec<Tensor>) -> bool {
+        trace(|x| Ok(self.layer.apply(x, &self.ps, &State::new())?.0), like).is_ok()
+    }
+
+    fn function(&self, like: &Vec<Tensor>) -> Function<'_> {
+        let model = self.layer.0.model();
+        Function::of_model(&self.layer, &self.ps, &State::new(), like)
             .input_names(names(model.inputs()))
             .output_names(names(model.outputs()))
     }
@@ -124,17 +134,14 @@ impl Imported {
 
 pub fn copy(model: &Path, copy: &Path, sizes: &Sizes) -> Result<()> {
     let imported = Imported::load(model, sizes)?;
-    let save = |len| {
-        let file = OnnxFile::new(imported.function(len));
-        imported
-            .dynamic
-            .iter()
-            .fold(file, |file, x| file.dynamic_axis(&x.input, x.axis, &x.name))
-            .save(copy)
-    };
+    let examples = LENGTHS.map(|len| imported.like(len));
+    let like = examples.iter().find(|like| imported.takes(like)).unwrap_or(&examples[0]);
+    let file = OnnxFile::new(imported.function(like));
+    let file =
+        imported.dynamic.iter().fold(file, |file, x| file.dynamic_axis(&x.input, x.axis, &x.name));
     let advice =
         if imported.dynamic.is_empty() { "" } else { "\n--size NAME=LENGTH fixes a dynamic axis" };
-    Ok(save(LENGTHS[0]).or_else(|error| save(LENGTHS[1]).or(Err(format!("{error}{advice}"))))?)
+    Ok(file.save(copy).map_err(|error| format!("{error}{advice}"))?)
 }
 
 pub fn to_c(model: &Path, folder: &Path, sizes: &Sizes) -> Result<()> {
@@ -144,5 +151,5 @@ pub fn to_c(model: &Path, folder: &Path, sizes: &Sizes) -> Result<()> {
             "note: axis {axis} of {input:?}, {name:?}, gets the length 1; --size changes that"
         );
     }
-    Ok(CLibrary::new("model").function("run", imported.function(1)).save(folder)?)
+    Ok(CLibrary::new("model").function("run", imported.function(&imported.like(1))).save(folder)?)
 }

@@ -40,5 +40,7 @@ for name, written, sizes in [("unit_f", written_f, [6, 3]), ("unit_decay", writt
     # An input that is left out is zero.
     absent = external.call({external.name_in(len(sizes) - 1): at[-sizes[-1] :]})
     zeros = [ca.DM.zeros(size) for size in sizes[:-1]]
-    np.testing.assert_allclose(absent[external.name_out(0)], written(*zeros, ca.DM(at[-sizes[-1] :]))[0], 1e-8)
+    np.testing.assert_allclose(
+        absent[external.name_out(0)], written(*zeros, ca.DM(at[-sizes[-1] :]))[0], 1e-8
+    )
 print("agreed")
