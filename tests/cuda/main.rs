@@ -1,6 +1,7 @@
 //! The CUDA back end against the CPU. `scripts/test-cuda` runs these.
 
 mod devices;
+mod export;
 mod kernels;
 mod pde;
 mod programs;
