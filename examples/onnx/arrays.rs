@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{BufWriter, Write};
+use std::io::{BufWriter, Cursor, Write};
 use std::path::Path;
 
 use half::f16;
@@ -22,14 +22,20 @@ pub fn save(path: &Path, ports: &[OnnxPort], outputs: &BTreeMap<String, Tensor>)
         ports.iter().map(|port| (port.name(), port.element_type())).collect();
     let options =
         SimpleFileOptions::DEFAULT.compression_method(CompressionMethod::Stored).large_file(true);
-    let file = File::create(path).map_err(|error| format!("{path:?}: {error}"))?;
-    let mut archive = ZipWriter::new(file);
+    let mut archive = ZipWriter::new(Cursor::new(Vec::new()));
     for (name, y) in outputs {
         archive.start_file(format!("{name}.npy"), options)?;
         write_array(&mut archive, y, types[name.as_str()])?;
     }
-    archive.finish()?;
-    Ok(())
+    replace(path, archive.finish()?.get_ref()).map_err(|error| format!("{path:?}: {error}").into())
+}
+
+/// Keeps an old file until the new one is whole.
+fn replace(path: &Path, bytes: &[u8]) -> std::io::Result<()> {
+    let folder = std::path::absolute(path)?.with_file_name("");
+    let mut draft = tempfile::Builder::new().make_in(folder, |path| File::create_new(path))?;
+    draft.write_all(bytes)?;
+    Ok(draft.persist(path).map(drop)?)
 }
 
 fn write_array(out: &mut dyn Write, y: &Tensor, element: OnnxType) -> Result<()> {

@@ -3,16 +3,17 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use luxel::export::{
-    CLibrary, Function, OnnxDim, OnnxFile, OnnxModel, OnnxModelByName, OnnxPort, OnnxType,
-};
+use luxel::export::{CLibrary, OnnxDim, OnnxFile, OnnxModel, OnnxPort, OnnxType};
 use luxel::extend::trace;
-use luxel::prelude::{Layer, Params, Rng, State, Tensor};
+use luxel::prelude::{ErrorKind, Layer, Params, Rng, State, Tensor};
 
 use crate::Result;
 
 /// The lengths for dynamic axes to start from. The first that the model takes serves.
 const LENGTHS: [usize; 3] = [1, 32, 224];
+
+/// The most elements of an imported model's tensor.
+const MAX_ELEMENTS: usize = 1 << 31;
 
 #[derive(clap::Args)]
 pub struct Sizes {
@@ -27,31 +28,6 @@ fn named_length(text: &str) -> std::result::Result<(String, usize), String> {
     parsed.ok_or_else(|| "expected NAME=LENGTH".to_owned())
 }
 
-/// A model on lists, so that its inputs and outputs keep the file's order.
-struct InOrder(OnnxModelByName);
-
-impl Layer<Vec<Tensor>, Vec<Tensor>> for InOrder {
-    fn setup(&self, rng: &mut Rng) -> (Params, State) {
-        self.0.setup(rng)
-    }
-
-    fn apply(
-        &self,
-        x: &Vec<Tensor>,
-        ps: &Params,
-        st: &State,
-    ) -> luxel::Result<(Vec<Tensor>, State)> {
-        let model = self.0.model();
-        let (y, st) =
-            self.0.apply(&names(model.inputs()).zip(x.iter().cloned()).collect(), ps, st)?;
-        Ok((names(model.outputs()).map(|name| y[&name].clone()).collect(), st))
-    }
-}
-
-fn names(ports: &[OnnxPort]) -> impl Iterator<Item = String> {
-    ports.iter().map(|port| port.name().to_owned())
-}
-
 /// An axis of an input, with the name that it has or is given.
 struct Dynamic {
     input: String,
@@ -59,13 +35,14 @@ struct Dynamic {
     name: String,
 }
 
-/// The name of an axis whose length is open. Unnamed axes in one place are taken to go together.
+/// The name of an axis whose length is open. One without a name is named by its position, so it is
+/// assumed to have the length of the other inputs' unnamed axes there.
 fn axis_name(axis: usize, dim: &OnnxDim) -> String {
     if let OnnxDim::Named(name) = dim { name.clone() } else { format!("axis_{axis}") }
 }
 
 struct Imported {
-    layer: InOrder,
+    model: OnnxModel,
     ps: Params,
     fixed: BTreeMap<String, usize>,
     /// The axes that are not fixed.
@@ -104,44 +81,53 @@ impl Imported {
             }
         }
         let (ps, _) = model.setup(&mut Rng::new(0).with_dtype(model.dtype()));
-        Ok(Self { layer: InOrder(model.by_name()), ps, fixed, dynamic })
+        Ok(Self { model, ps, fixed, dynamic })
     }
 
     /// Inputs with this length on each axis that is still dynamic.
-    fn like(&self, dynamic_len: usize) -> Vec<Tensor> {
+    fn like(&self, dynamic_len: usize) -> Result<Vec<Tensor>> {
         let len = |(axis, dim): (usize, &OnnxDim)| match dim {
             OnnxDim::Fixed(len) => *len,
             _ => self.fixed.get(&axis_name(axis, dim)).copied().unwrap_or(dynamic_len),
         };
         let like = |port: &OnnxPort| {
             let shape = Vec::from_iter(port.dims().unwrap_or_default().iter().enumerate().map(len));
-            Tensor::zeros(shape, port.element_type().dtype())
+            if shape.iter().fold(1_usize, |count, &len| count.saturating_mul(len.max(1)))
+                > MAX_ELEMENTS
+            {
+                return Err(format!(
+                    "the input {:?} of shape {shape:?} has over {MAX_ELEMENTS} elements",
+                    port.name()
+                )
+                .into());
+            }
+            Ok(Tensor::zeros(shape, port.element_type().dtype()))
         };
-        self.layer.0.model().inputs().iter().map(like).collect()
+        self.model.inputs().iter().map(like).collect()
     }
 
-    fn takes(&self, like: &Vec<Tensor>) -> bool {
-        trace(|x| Ok(self.layer.apply(x, &self.ps, &State::new())?.0), like).is_ok()
-    }
-
-    fn function(&self, like: &Vec<Tensor>) -> Function<'_> {
-        let model = self.layer.0.model();
-        Function::of_model(&self.layer, &self.ps, &State::new(), like)
-            .input_names(names(model.inputs()))
-            .output_names(names(model.outputs()))
+    fn takes(&self, like: &[Tensor]) -> bool {
+        let names = self.model.inputs().iter().map(|port| port.name().to_owned());
+        let (layer, named) =
+            (self.model.clone().by_name(), names.zip(like.iter().cloned()).collect());
+        trace(|x| Ok(layer.apply(x, &self.ps, &State::new())?.0), &named).is_ok()
     }
 }
 
 pub fn copy(model: &Path, copy: &Path, sizes: &Sizes) -> Result<()> {
     let imported = Imported::load(model, sizes)?;
-    let examples = LENGTHS.map(|len| imported.like(len));
-    let like = examples.iter().find(|like| imported.takes(like)).unwrap_or(&examples[0]);
-    let file = OnnxFile::new(imported.function(like));
+    let taken =
+        LENGTHS.iter().flat_map(|&len| imported.like(len)).find(|like| imported.takes(like));
+    let like = taken.map_or_else(|| imported.like(LENGTHS[0]), Ok)?;
+    let file = OnnxFile::new(imported.model.function(&imported.ps, &like));
     let file =
         imported.dynamic.iter().fold(file, |file, x| file.dynamic_axis(&x.input, x.axis, &x.name));
-    let advice =
-        if imported.dynamic.is_empty() { "" } else { "\n--size NAME=LENGTH fixes a dynamic axis" };
-    Ok(file.save(copy).map_err(|error| format!("{error}{advice}"))?)
+    file.save(copy).map_err(|error| match error.kind() {
+        ErrorKind::Shape if !imported.dynamic.is_empty() => {
+            format!("{error}\n--size NAME=LENGTH fixes a dynamic axis").into()
+        }
+        _ => error.into(),
+    })
 }
 
 pub fn to_c(model: &Path, folder: &Path, sizes: &Sizes) -> Result<()> {
@@ -151,5 +137,6 @@ pub fn to_c(model: &Path, folder: &Path, sizes: &Sizes) -> Result<()> {
             "note: axis {axis} of {input:?}, {name:?}, gets the length 1; --size changes that"
         );
     }
-    Ok(CLibrary::new("model").function("run", imported.function(&imported.like(1))).save(folder)?)
+    let function = imported.model.function(&imported.ps, &imported.like(1)?);
+    Ok(CLibrary::new("model").function("run", function).save(folder)?)
 }

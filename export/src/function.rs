@@ -70,7 +70,7 @@ impl<'a> Function<'a> {
         Self::with_weights(apply, like, weights)
     }
 
-    fn with_weights<X: Tree + 'a, Y: Tree>(
+    pub(crate) fn with_weights<X: Tree + 'a, Y: Tree>(
         f: impl Fn(&X, &[Tensor]) -> Result<Y> + 'a,
         like: &X,
         weights: Named,

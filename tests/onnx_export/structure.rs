@@ -210,7 +210,7 @@ fn special_cases_at_very_small_and_very_large_sizes_are_found() {
     check(&|x| x.slice(0, if len(x) > 8 { 4 } else { 0 }..).sum(0), small, 9..=99);
     check(&|x| if len(x) == 1 { x.clone() } else { x * x.sum(0) }, small, 2..=99);
     check(&|x| if len(x) < 3 { x.max(0) } else { x.min(0) }, "at batch = 2,", 3..=99);
-    let large = "beyond the first thousand lengths";
+    let large = "changes at a great length";
     check(&|x| x.slice(0, len(x).saturating_sub(2048)..).sum(0), large, 1..=2048);
     check(
         &|x| x * Tensor::arange(len(x)).cast(F64).at_most(70_000.0).unsqueeze(1),

@@ -81,10 +81,10 @@ fn nesting_is_allowed_up_to_its_limit() -> Result<()> {
         };
         proto::Graph { input: adding().input, ..(0..depth).fold(innermost, around) }
     };
-    let model = nested(24).load()?;
+    let model = nested(16).load()?;
     assert_eq!(compile(move |x| run(&model, x)).call(&Tensor::from(1.0))?.item()?, -1.0);
-    assert_refused(nested(25).load(), "subgraphs nest more than 24 deep");
+    assert_refused(nested(17).load(), "subgraphs nest more than 16 deep");
     let abyss = (0..3000).fold(Vec::new(), |inner, _| field(1, &field(5, &field(6, &inner))));
-    assert_refused(OnnxModel::from_bytes(&field(7, &abyss)), "subgraphs nest more than 24 deep");
+    assert_refused(OnnxModel::from_bytes(&field(7, &abyss)), "subgraphs nest more than 16 deep");
     Ok(())
 }

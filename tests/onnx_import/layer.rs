@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use luxel::export::{OnnxDim, OnnxType};
+use luxel::export::{OnnxFile, OnnxModel};
 use luxel::prelude::*;
 
 use crate::graphs::proto::data_type::{FLOAT, INT8};
@@ -128,5 +129,22 @@ fn inputs_are_checked_by_name() -> Result<()> {
 fn an_input_must_fit_its_narrow_type() -> Result<()> {
     let model = graph("x", [node("Identity", "x", "y")], "y").typed(INT8, INT8).load()?;
     assert_refused(run(&model, &Tensor::from([5_i64, 128])), "holds 128, which is no int8");
+    Ok(())
+}
+
+#[test]
+fn a_model_is_exported_again_for_batches_that_would_not_fit_in_memory() -> Result<()> {
+    let model = OnnxModel::load("tests/onnx_import/models/mlp.torchscript.onnx")?;
+    let (ps, st) = model.setup(&mut Rng::new(0));
+    let x = Rng::new(1).normal([5, 3]);
+    let file = OnnxFile::new(model.function(&ps, std::slice::from_ref(&x))).dynamic_batch();
+    let bytes = file.lengths("batch", ..=1 << 36).to_bytes()?;
+    assert!(String::from_utf8_lossy(&bytes).contains("from 1 to 68719476736"));
+
+    let copy = OnnxModel::from_bytes(&bytes)?;
+    assert_eq!(copy.inputs(), model.inputs());
+    let (own, _) = copy.setup(&mut Rng::new(0));
+    let difference = copy.apply(&x, &own, &st)?.0 - model.apply(&x, &ps, &st)?.0;
+    assert!(difference.abs().max(..).item()? < 1e-6);
     Ok(())
 }

@@ -53,15 +53,14 @@ impl<'a> Conversion<'a> {
         let (mut written, mut probes) = self.within(&first)?;
         let extend = |(variable, &range): (usize, &Range)| {
             let is_final = range.is_final || written.tabled.contains(&variable);
-            if is_final { range } else { prober.extended_range(variable, &first) }
+            if is_final { range } else { prober.extended_range(variable, &probes) }
         };
         let extended = Vec::from_iter(first.iter().enumerate().map(extend));
         if extended != first {
             drop(written);
             (written, probes) = self.within(&extended).map_err(|error| {
-                error.during(
-                    "beyond the first thousand lengths, which `lengths` could limit the file to",
-                )
+                error
+                    .during("the function changes at a great length, which `lengths` can leave out")
             })?;
         }
         try_at_small_sizes(self.function, prober, &probes, &written)?;

@@ -138,7 +138,15 @@ impl Merger<'_> {
             }
             Opcode::Input(_) => "an input".to_owned(),
             Opcode::Constant(_) | Opcode::Fill(_) => "a constant".to_owned(),
-            _ => "a loop or a layer".to_owned(),
+            Opcode::Result(_) => {
+                return self.describe(probe, &self.graphs[probe][node.arguments[0]]);
+            }
+            _ => match self.call(probe, node).and_then(|call| call.composite.as_ref()) {
+                Some(composite) => {
+                    format!("{composite:?}").chars().take_while(char::is_ascii_alphabetic).collect()
+                }
+                None => "a loop or a check".to_owned(),
+            },
         };
         format!("{name} that gives {} at {}", node.spec.borrowed(), self.probes.describe(probe))
     }

@@ -1,12 +1,11 @@
 //! A graph whose nodes are kernels, and running it.
 
-use luxel_core::internal::check_room;
 use luxel_core::{Device, Result, ensure};
 use rustc_hash::FxHashMap;
 
 use super::call::{Call, Kernel};
 use super::element::Precision;
-use super::shapes::element_count;
+use super::shapes::{check_memory, element_count, sized_for};
 use super::value::{Item, Value};
 
 /// The number of a value, which no other in the model has, subgraphs included.
@@ -82,9 +81,15 @@ impl Graph {
 impl Node {
     fn run(&self, frame: &Frame) -> Result<Vec<Item>> {
         let inputs = Vec::from_iter(self.inputs.iter().map(|id| id.map(|id| frame.get(id))));
+        let is_traced =
+            !inputs.iter().flatten().flat_map(|item| item.values()).all(Value::is_constant);
+        sized_for(is_traced, || self.run_on(inputs, frame))
+    }
+
+    fn run_on(&self, inputs: Vec<Option<&Item>>, frame: &Frame) -> Result<Vec<Item>> {
         // A kernel checks for room only where a result may be larger than its inputs.
         let values = inputs.iter().flatten().filter_map(|item| item.value().ok());
-        check_room(values.map(|value| value.tensor.len()).max().unwrap_or(0), size_of::<f64>())?;
+        check_memory(values.map(|value| value.tensor.len()).max().unwrap_or(0), size_of::<f64>())?;
         let results = (self.kernel)(&Call::new(inputs, self.outputs.len(), frame))?;
         let (expected, given) = (self.outputs.len(), results.len());
         ensure!(expected <= given, Structure, "it has {expected} outputs, but gives {given}");

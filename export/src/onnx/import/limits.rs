@@ -7,7 +7,7 @@ pub const MAX_OPSET: i64 = 29;
 pub const MAX_FILE_BYTES: u64 = 1 << 31;
 
 /// How deep the bodies of `If`, `Loop` and `Scan` may nest.
-pub const MAX_NESTING: usize = 24;
+pub const MAX_NESTING: usize = 16;
 
 pub const MAX_RANK: usize = 32;
 

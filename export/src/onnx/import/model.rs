@@ -21,6 +21,7 @@ use super::stabilise::fuse_log_sum_exp;
 use super::value::Item;
 use super::weights::Weights;
 use super::wire;
+use crate::Function;
 
 /// A model from an ONNX file. It is an ordinary layer, so it can be differentiated to any order, compiled,
 /// mapped, trained and exported.
@@ -120,6 +121,19 @@ impl OnnxModel {
     /// The same model, with the same parameters, on maps from the graph's names to tensors.
     pub fn by_name(self) -> OnnxModelByName {
         OnnxModelByName(self)
+    }
+
+    /// The model as a function to [export](crate::Function), with these parameters and the file's names. `like`
+    /// has a tensor for each of its [`inputs`](Self::inputs), in their order, and the outputs keep theirs.
+    pub fn function(&self, ps: &Params, like: &[Tensor]) -> Function<'_> {
+        let (weights, ps) = (ps.named_leaves(), ps.clone());
+        let apply = move |x: &Vec<Tensor>, weights: &[Tensor]| {
+            let outputs = self.run(&Vec::from_iter(x), &ps.with_leaves(weights.iter().cloned()));
+            outputs.map_err(|error| error.in_layer(self.label()))
+        };
+        Function::with_weights(apply, &like.to_vec(), weights)
+            .input_names(self.inputs().iter().map(OnnxPort::name))
+            .output_names(self.outputs().iter().map(OnnxPort::name))
     }
 
     fn label(&self) -> String {

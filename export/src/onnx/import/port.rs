@@ -7,7 +7,7 @@ use luxel_core::{Device, Result, Tensor, ensure};
 use rustc_hash::FxHashMap;
 
 use super::element::{OnnxType, Precision};
-use super::shapes::element_count;
+use super::shapes::{element_count, sized_for};
 use super::unsupported::Unsupported;
 use super::value::Value;
 use crate::onnx::proto;
@@ -80,7 +80,7 @@ impl OnnxPort {
             "expected {dtype} for the input {name:?}, got {}",
             x.spec()
         );
-        self.check_shape(x.shape(), named)?;
+        sized_for(x.is_traced(), || self.check_shape(x.shape(), named))?;
         let value = Value { tensor: x.cast(precision.working_dtype(*element)), element: *element };
         let is_cheap_to_read = value.is_constant() && x.device() == Device::Cpu && !x.is_empty();
         match element.narrow_range() {

@@ -1,20 +1,44 @@
 //! Checks on the shapes and axes that a file gives.
 
-use luxel_core::internal::check_room;
+use std::cell::Cell;
+
+use luxel_core::internal::{check_room, is_exporting};
 use luxel_core::{Error, ErrorKind, Result, ensure};
 
 use super::limits::{MAX_ELEMENTS, MAX_RANK};
+
+/// The limit on a tensor that is only a shape. No count or stride within it overflows.
+const MAX_ABSTRACT_ELEMENTS: usize = isize::MAX as usize >> 8;
+
+thread_local! {
+    static TAKES_MEMORY: Cell<bool> = const { Cell::new(true) };
+}
+
+/// Runs a node's work. An export traces at sizes that will never run here, so a node whose inputs are traced
+/// for one is held to no limit on memory.
+pub fn sized_for<T>(is_traced: bool, work: impl FnOnce() -> T) -> T {
+    let before = TAKES_MEMORY.replace(!is_traced);
+    let result = work();
+    TAKES_MEMORY.set(before);
+    result
+}
+
+fn takes_memory() -> bool {
+    TAKES_MEMORY.get() || !is_exporting()
+}
+
+/// Checks that there is memory for so many elements of this size.
+pub fn check_memory(count: usize, bytes_each: usize) -> Result<()> {
+    if takes_memory() { check_room(count, bytes_each) } else { Ok(()) }
+}
 
 /// The number of elements of a shape, if it is within the limits.
 pub fn element_count(shape: &[usize]) -> Result<usize> {
     let rank = shape.len();
     ensure!(rank <= MAX_RANK, Shape, "a tensor has at most {MAX_RANK} axes, got {rank}");
     let bound = shape.iter().fold(1_usize, |count, &len| count.saturating_mul(len.max(1)));
-    ensure!(
-        bound <= MAX_ELEMENTS,
-        Memory,
-        "shape {shape:?} is beyond the limit of {MAX_ELEMENTS} elements"
-    );
+    let limit = if takes_memory() { MAX_ELEMENTS } else { MAX_ABSTRACT_ELEMENTS };
+    ensure!(bound <= limit, Memory, "shape {shape:?} is beyond the limit of {limit} elements");
     Ok(shape.iter().product())
 }
 
@@ -22,7 +46,7 @@ pub fn element_count(shape: &[usize]) -> Result<usize> {
 pub fn check_size(shape: &[usize]) -> Result<()> {
     /// The result, and a few arrays of indices or of partial results.
     const BYTES_PER_ELEMENT: usize = 5 * size_of::<f64>();
-    check_room(element_count(shape)?, BYTES_PER_ELEMENT)
+    check_memory(element_count(shape)?, BYTES_PER_ELEMENT)
 }
 
 pub fn length(value: i64) -> Result<usize> {

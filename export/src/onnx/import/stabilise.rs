@@ -7,7 +7,8 @@ use rustc_hash::FxHashMap;
 use crate::onnx::proto::{Graph, Node};
 
 pub fn fuse_log_sum_exp(graph: &mut Graph) {
-    // By the name of a result: the input of an `Exp`, and a sum of such with that input in place of its own.
+    // `exponents` maps an `Exp`'s result to its input. `sums` maps the sum of such a result to its node, changed
+    // to read that input.
     let (mut exponents, mut sums) =
         (FxHashMap::<String, String>::default(), FxHashMap::<String, Node>::default());
     for node in &mut graph.node {

@@ -100,8 +100,9 @@ fn is_weight(value: &Value, origin: Option<Origin>) -> Result<bool> {
         _ if x.is_empty() || !value.element.is_float() => false,
         Some(Origin::Parameter) => true,
         Some(Origin::FoldedConstant) => false,
+        Some(Origin::Buffer) | None if x.rank() == 0 => false,
         Some(Origin::Buffer | Origin::FoldedParameter) | None => {
-            x.rank() > 0 && x.min(..).item()?.is_finite() && x.max(..).item()?.is_finite()
+            x.min(..).item()?.is_finite() && x.max(..).item()?.is_finite()
         }
     })
 }

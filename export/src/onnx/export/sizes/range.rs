@@ -1,6 +1,6 @@
 //! The lengths for which a file is known to be right.
 
-use super::Prober;
+use super::{Prober, Probes};
 
 /// The first large size that is tried, and so the length of a table unless the user asks for another.
 const LARGE: i64 = 1031;
@@ -10,9 +10,6 @@ const UNLIMITED: i64 = 1 << 20;
 
 /// A size is not tried if the constants of its trace would grow by more elements than these.
 const MAX_GROWTH: f64 = 2e7;
-
-/// The size of the other variables while one grows, which is about what they have in the probes.
-const ORDINARY: i64 = 16;
 
 /// The lengths of one variable. The run fails outside them.
 #[derive(Clone, Copy, PartialEq)]
@@ -52,16 +49,14 @@ impl Prober<'_> {
     }
 
     /// The range doubled for as long as the function takes it, and its traces stay small.
-    pub fn extended_range(&self, variable: usize, ranges: &[Range]) -> Range {
-        let mut range = Range { may_have_tables: false, ..ranges[variable] };
-        let point = Vec::from_iter(
-            ranges.iter().map(|range| ORDINARY.clamp(range.least, range.most.max(range.least))),
-        );
-        let elements = |size| self.constant_elements(&point, variable, size);
+    pub fn extended_range(&self, variable: usize, probes: &Probes) -> Range {
+        let (first, point) = (probes.ranges[variable], &probes.points[probes.points.len() - 1]);
+        let mut range = Range { may_have_tables: false, ..first };
+        let elements = |size| self.constant_elements(point, variable, size);
         let [Some(fixed), Some(half), Some(whole)] =
             [point[variable], range.most / 2, range.most].map(elements)
         else {
-            return ranges[variable];
+            return first;
         };
         let (mut earlier, mut growth) = (half - fixed, whole - fixed);
         while range.most < UNLIMITED
