@@ -41,6 +41,7 @@ pub const WORKLOADS: &[Workload] = &[
     Workload { name: "sde", batch: 32_768, width: 200, build: sde },
     Workload { name: "fourth", batch: 4096, width: 32, build: fourth },
     Workload { name: "gauss_newton", batch: 2000, width: 30, build: gauss_newton },
+    Workload { name: "long_attention", batch: 1, width: 128, build: long_attention },
     Workload { name: "resnet", batch: 1, width: 224, build: resnet },
 ];
 
@@ -204,6 +205,12 @@ fn attention(mut problem: Problem, batch: usize, width: usize) -> Step {
     let model =
         TransformerBlock::new(width, 4, 4 * width).norms(LayerNorm::new([width]).without_affine());
     let (start, x) = (problem.setup(&model), problem.input([batch, 64, width]));
+    training(&problem, model, start, x, |net, x| Ok(net.call(x)?.square().mean(..)))
+}
+
+fn long_attention(mut problem: Problem, batch: usize, width: usize) -> Step {
+    let model = MultiHeadAttention::new(width, 4).causal();
+    let (start, x) = (problem.setup(&model), problem.input([batch, 4096, width]));
     training(&problem, model, start, x, |net, x| Ok(net.call(x)?.square().mean(..)))
 }
 

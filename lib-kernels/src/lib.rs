@@ -72,6 +72,6 @@ pub mod internal {
     pub use crate::memory::array::Array;
     pub use crate::memory::cache::{Charge, Meter, Recent, check_room, enforce_budget, try_vec};
     pub use crate::memory::intern::ViewId;
-    pub use crate::runtime::Executable;
+    pub use crate::runtime::{BlockedAttention, Executable};
     pub use crate::sync::lock;
 }

@@ -155,3 +155,12 @@ fn a_gpu_runs_a_program_that_was_lowered_for_the_cpu() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn long_attention_runs_in_blocks() {
+    let mut rng = Rng::new(0).with_dtype(F64);
+    let options = functional::AttentionOptions::default().causal();
+    let loss =
+        move |[q, k]: &[Tensor; 2]| Ok(functional::attention(q, k, k, &options)?.sin().sum(..));
+    compare(move |x| grad(&loss, x), &[rng.normal([1, 2, 257, 2]), rng.normal([1, 1, 257, 2])]);
+}

@@ -12,7 +12,7 @@ mod patches;
 mod pool;
 
 pub use affine::{bias_activation, conv, dense};
-pub use attention::{AttentionOptions, attention};
+pub use attention::{AttentionOptions, attention, attention_weights};
 pub(crate) use gate::{check_rate, dropout_factors};
 pub use gate::{dropout, glu};
 pub use norm::{batch_norm, batch_statistics, group_norm, instance_norm, layer_norm, rms_norm};

@@ -1,5 +1,6 @@
 //! The CPU back end.
 
+pub mod attention;
 mod backend;
 mod bounds;
 mod conv;

@@ -1,11 +1,13 @@
 //! Sends work to the back end of the device that holds its arrays. Only this module knows them all.
 
+mod attention;
 mod constant;
 mod device;
 mod executable;
 mod run;
 mod transfer;
 
+pub use attention::BlockedAttention;
 pub use device::{release_cached_memory, set_cuda_matmul};
 pub use executable::Executable;
 
