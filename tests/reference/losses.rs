@@ -19,11 +19,14 @@ pub fn loss(call: Call, x: &Tensor, target: &Tensor) -> Result<Tensor> {
         "poisson" => Loss::poisson().rates(),
         other => return Err(missing(format_args!("the loss {other}"))),
     };
-    let reduction = match call.text("reduction") {
+    loss.reduction(reduction(call)?).call(x, target)
+}
+
+pub fn reduction(call: Call) -> Result<Reduction> {
+    Ok(match call.text("reduction") {
         "mean" => Reduction::Mean,
         "sum" => Reduction::Sum,
         "none" => Reduction::None,
         other => return Err(missing(format_args!("the reduction {other}"))),
-    };
-    loss.reduction(reduction).call(x, target)
+    })
 }

@@ -14,6 +14,7 @@ mod models;
 mod onnx;
 mod ops;
 mod programs;
+mod signals;
 #[path = "../support/mod.rs"]
 mod support;
 

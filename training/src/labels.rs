@@ -69,6 +69,19 @@ pub fn pick(name: &str, scores: &Tensor, labels: &Tensor) -> Result<Tensor> {
     })
 }
 
+/// The same `i64` values, unless one is negative, is not below `count`, or is marked as refused.
+pub fn below(
+    values: &Tensor,
+    count: usize,
+    is_refused: Option<&Tensor>,
+    describe: impl FnOnce(f64, usize) -> String,
+) -> Result<Tensor> {
+    let index = is_refused.map_or_else(|| values.clone(), |mask| mask.select(-1.0, values));
+    let found = Tensor::arange(count).on(values.device()).gather(0, &index.flatten_from(0));
+    let is_bad = || index.less(0.0) | index.greater_equal(count as f64);
+    Ok(found.map_err(|error| named(error, values, &is_bad(), describe))?.reshape(values.shape()))
+}
+
 /// An error about the first bad label, or the look-up's own if none can be read.
 fn named(
     error: Error,

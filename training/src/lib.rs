@@ -40,8 +40,8 @@ pub use data::{
 pub use distributed::World;
 pub use fit::{Fit, FitEvent, History, Plateau};
 pub use loss::{
-    Loss, Reduction, binary_cross_entropy, cross_entropy, huber, kl_divergence, mae, mse,
-    relative_l2,
+    CtcOptions, Loss, Reduction, binary_cross_entropy, cross_entropy, ctc_loss, huber,
+    kl_divergence, mae, mse, relative_l2,
 };
 pub use metrics::accuracy;
 pub use minimise::{Bfgs, Lbfgs, Minimiser, MinimiserReport, QuasiNewton, StopReason};

@@ -7,14 +7,20 @@
 mod affine;
 mod attention;
 mod gate;
+mod grid;
 mod norm;
 mod patches;
 mod pool;
+#[cfg(feature = "fft")]
+mod stft;
 
 pub use affine::{bias_activation, conv, dense};
 pub use attention::{AttentionOptions, attention};
 pub(crate) use gate::{check_rate, dropout_factors};
 pub use gate::{dropout, glu};
+pub use grid::{GridSampleOptions, grid_sample};
 pub use norm::{batch_norm, batch_statistics, group_norm, instance_norm, layer_norm, rms_norm};
 pub use patches::{fold, unfold};
 pub use pool::{PoolDivisor, max_pool, mean_pool};
+#[cfg(feature = "fft")]
+pub use stft::{StftOptions, istft, stft};

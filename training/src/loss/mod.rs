@@ -3,6 +3,7 @@
 
 mod catalogue;
 mod classes;
+mod ctc;
 mod formulas;
 mod likelihood;
 mod plain;
@@ -10,6 +11,7 @@ mod plain;
 use luxel_core::internal::TensorInternals;
 use luxel_core::{Result, Tensor, ensure};
 
+pub use ctc::{CtcOptions, ctc_loss};
 use likelihood::Scale;
 pub use plain::{binary_cross_entropy, cross_entropy, huber, kl_divergence, mae, mse, relative_l2};
 
