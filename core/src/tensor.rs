@@ -88,6 +88,24 @@ impl Tensor {
         self.spec().shape
     }
 
+    /// The shape as an array, to take apart.
+    ///
+    /// ```
+    /// # use luxel_core::{DType, Tensor};
+    /// let [batch, time, width] = Tensor::zeros([2, 5, 3], DType::F32).dims();
+    /// assert_eq!((batch, time, width), (2, 5, 3));
+    /// ```
+    ///
+    /// # Panics
+    ///
+    /// If the tensor does not have `N` axes.
+    #[track_caller]
+    pub fn dims<const N: usize>(&self) -> [usize; N] {
+        let shape = self.shape();
+        assert!(shape.len() == N, "dims: expected {N} axes, got shape {shape:?}");
+        std::array::from_fn(|axis| shape[axis])
+    }
+
     /// The number of axes.
     pub fn rank(&self) -> usize {
         self.shape().len()

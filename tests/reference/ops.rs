@@ -69,6 +69,20 @@ pub fn apply(call: Call, inputs: &Named) -> Result<Tensor> {
         "where" => inputs["cond"].select(a(), b()),
         "matmul" => a().matmul(b()),
 
+        "roll" => x().roll(axis(), call.number("shift") as isize),
+        "repeat" => x().repeat(axis(), call.size("count")),
+        "tile" => x().tile(call.sizes("counts")),
+        "argmin" => x().argmin(axis()).cast(x().dtype()),
+        "count" => x().greater(0.0).sum(&call.sizes("axes")[..]).cast(x().dtype()),
+        "searchsorted" => {
+            let search =
+                if call.flag("right") { Tensor::searchsorted_right } else { Tensor::searchsorted };
+            search(&inputs["sorted"], x()).cast(x().dtype())
+        }
+        "interp" => x().interp(&inputs["points"], &inputs["values"])?,
+        "integer_remainder" => x() * a().remainder(b()).cast(x().dtype()),
+        "remainder" => a().remainder(b()),
+
         "sum" => x().sum(axes()),
         "mean" => x().mean(axes()),
         "prod" => x().prod(axes()),
@@ -139,6 +153,7 @@ fn pad_mode(call: Call) -> PadMode {
         "reflect" => PadMode::Reflect,
         "replicate" => PadMode::Replicate,
         "circular" => PadMode::Circular,
+        "symmetric" => PadMode::Symmetric,
         other => panic!("{other} is not a mode of padding"),
     }
 }

@@ -144,7 +144,8 @@ impl<T: Element> From<&[T]> for Tensor {
 
 /// A number, or arrays of numbers nested to any depth, which `Tensor::from` takes. Sealed.
 ///
-/// A float literal is an `f64` unless it has a suffix; an integer needs `_i64` or `_u8`.
+/// A float literal is an `f64` unless it has a suffix; an integer is an `i64`, unless it has `_u8`.
+/// `i32` and `u32` are widened to `i64`.
 pub trait Literal: sealed::Literal {}
 
 impl<L: sealed::Literal> Literal for L {}
@@ -158,6 +159,26 @@ impl<L: Literal> From<L> for Tensor {
     }
 }
 
+/// Stacks numbers, or arrays of them, along a first axis. This is how a vector of `i32` or `u32`
+/// becomes a tensor.
+///
+/// ```
+/// # use luxel_core::Tensor;
+/// let tokens: Vec<u32> = vec![7, 4_000_000_000];
+/// assert_eq!(Tensor::from_iter(tokens), Tensor::from([7, 4_000_000_000_i64]));
+/// ```
+impl<L: Literal> FromIterator<L> for Tensor {
+    fn from_iter<I: IntoIterator<Item = L>>(literals: I) -> Self {
+        let (mut shape, mut values) = (vec![0], Vec::new());
+        L::push_shape(&mut shape);
+        for literal in literals {
+            shape[0] += 1;
+            literal.push_values(&mut values);
+        }
+        Self::from_vec(values, shape).or_panic()
+    }
+}
+
 mod sealed {
     pub trait Literal {
         type Element: luxel_lib_kernels::Element;
@@ -167,19 +188,19 @@ mod sealed {
     }
 
     macro_rules! numbers {
-        ($($type:ty),+) => {$(
+        ($($type:ty => $element:ty),+) => {$(
             impl Literal for $type {
-                type Element = Self;
+                type Element = $element;
 
                 fn push_shape(_: &mut Vec<usize>) {}
 
-                fn push_values(self, values: &mut Vec<Self>) {
-                    values.push(self);
+                fn push_values(self, values: &mut Vec<$element>) {
+                    values.push(self.into());
                 }
             }
         )+};
     }
-    numbers!(f32, f64, i64, u8, bool);
+    numbers!(f32 => f32, f64 => f64, i64 => i64, i32 => i64, u32 => i64, u8 => u8, bool => bool);
 
     impl<L: Literal, const N: usize> Literal for [L; N] {
         type Element = L::Element;

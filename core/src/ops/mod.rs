@@ -7,6 +7,7 @@ mod create;
 #[cfg(feature = "linalg")]
 mod decompose;
 mod einsum;
+mod filter;
 #[cfg(feature = "fft")]
 mod fourier;
 mod gamma;
@@ -19,6 +20,9 @@ mod matrix;
 mod operand;
 mod pad;
 mod reduce;
+mod remainder;
+mod repeat;
+mod search;
 mod shape;
 mod sort;
 mod statistics;

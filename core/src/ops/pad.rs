@@ -19,6 +19,8 @@ pub enum PadMode {
     Replicate,
     /// The other end, as on a periodic domain: `2 3 1 2 3`.
     Circular,
+    /// The mirror image, with the edge repeated: `2 1 1 2 3`.
+    Symmetric,
 }
 
 impl Tensor {
@@ -62,6 +64,10 @@ fn sources(first: i64, width: usize, len: i64, mode: PadMode) -> crate::Result<T
         (position, PadMode::Circular) => position.rem_euclid(len),
         (position, PadMode::Reflect) => {
             (len - 1) - (position.rem_euclid((2 * len - 2).max(1)) - (len - 1)).abs()
+        }
+        (position, PadMode::Symmetric) => {
+            let in_period = position.rem_euclid(2 * len);
+            in_period.min(2 * len - 1 - in_period)
         }
         (position, _) => position.clamp(0, len - 1),
     });

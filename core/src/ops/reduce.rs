@@ -1,5 +1,6 @@
 //! Reductions, and the functions that normalise along axes.
 
+use std::borrow::Cow;
 use std::ops::{Range, RangeFull};
 
 use luxel_lib_kernels::internal::{Primitive, Reduction, Shape};
@@ -106,13 +107,33 @@ impl From<Range<usize>> for Axes {
 impl Tensor {
     #[track_caller]
     fn reduce(&self, op: Reduction, axes: Axes) -> Self {
-        axes.finish(apply(Primitive::Reduce { op, axes: axes.list(self) }, &[self]).or_panic())
+        let listed = axes.list(self);
+        if let Some(&missing) = listed.iter().find(|&&axis| axis >= self.rank()) {
+            self.axis_len(&Primitive::Reduce { op, axes: Shape::new() }.to_string(), missing);
+        }
+        axes.finish(apply(Primitive::Reduce { op, axes: listed }, &[self]).or_panic())
     }
 
     /// The sum of floats or of `i64`. Its rounding error grows with the logarithm of the count.
+    /// The sum of a mask is how often it holds, as `i64`.
+    ///
+    /// ```
+    /// # use luxel_core::Tensor;
+    /// assert_eq!(Tensor::from([3.0, -1.0, 2.0]).greater(0.0).sum(..), Tensor::from(2));
+    /// ```
+    #[doc(alias = "count_nonzero")]
     #[track_caller]
     pub fn sum(&self, axes: impl Into<Axes>) -> Self {
-        self.reduce(Reduction::Sum, axes.into())
+        self.summable().reduce(Reduction::Sum, axes.into())
+    }
+
+    /// A mask as zeros and ones, and any other tensor as it is.
+    #[track_caller]
+    fn summable(&self) -> Cow<'_, Self> {
+        match self.dtype() {
+            DType::Bool => Cow::Owned(self.cast(DType::I64)),
+            _ => Cow::Borrowed(self),
+        }
     }
 
     /// The greatest element, or NaN if there is one. Ties share the derivative equally.
@@ -149,10 +170,11 @@ impl Tensor {
         axes.finish(x)
     }
 
-    /// Running sums along an axis, each including its own element.
+    /// Running sums along an axis, each including its own element. Those of a mask are `i64`.
     #[track_caller]
     pub fn cumsum(&self, axis: usize) -> Self {
-        apply(Primitive::CumSum { axis }, &[self]).or_panic()
+        self.axis_len("cumsum", axis);
+        apply(Primitive::CumSum { axis }, &[&self.summable()]).or_panic()
     }
 
     /// Whether a mask holds everywhere along these axes.
@@ -175,7 +197,23 @@ impl Tensor {
     /// The index of the first greatest element along an axis, or of the first NaN, as `i64`.
     #[track_caller]
     pub fn argmax(&self, axis: usize) -> Self {
+        self.axis_len("argmax", axis);
         apply(Primitive::ArgMax { axis }, &[self]).or_panic().squeeze(axis)
+    }
+
+    /// The index of the first least element along an axis, or of the first NaN, as `i64`.
+    ///
+    /// ```
+    /// # use luxel_core::Tensor;
+    /// assert_eq!(Tensor::from([[3.0, 1.0, 1.0], [0.0, 2.0, 5.0]]).argmin(1), Tensor::from([1, 0]));
+    /// ```
+    #[track_caller]
+    pub fn argmin(&self, axis: usize) -> Self {
+        let len = self.axis_len("argmin", axis);
+        assert!(len > 0, "argmin: axis {axis} of shape {:?} is empty", self.shape());
+        // Negating the least integer would overflow.
+        let reversed = if self.dtype().is_float() { -self } else { -1.0 - self.cast(DType::I64) };
+        reversed.argmax(axis)
     }
 
     /// log Σ eˣ, without overflow. Where every element is −∞ it is −∞, with a derivative of zero.

@@ -15,6 +15,12 @@ impl Tensor {
     #[track_caller]
     pub(crate) fn axis_len(&self, operation: &str, axis: usize) -> usize {
         let shape = self.shape();
+        // The compiler answers a negative axis by suggesting `usize::MAX`.
+        let from_end = axis.wrapping_neg();
+        assert!(
+            !(1..=shape.len()).contains(&from_end),
+            "{operation}: axes count from 0 and are never negative; for -{from_end}, write `x.rank() - {from_end}`"
+        );
         assert!(axis < shape.len(), "{operation}: shape {shape:?} has no axis {axis}");
         shape[axis]
     }

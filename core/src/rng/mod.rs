@@ -1,5 +1,6 @@
 //! Random numbers.
 
+mod discrete;
 mod spread;
 
 use luxel_lib_kernels::DType;
