@@ -23,9 +23,19 @@ pub fn jvp<X: Tree, Y: Tree>(
     at: &X,
     tangent: &X,
 ) -> Result<(Y, Y)> {
+    jvp_for("jvp", f, at, tangent)
+}
+
+/// [`jvp`], with errors that name the transform that the user called.
+pub(crate) fn jvp_for<X: Tree, Y: Tree>(
+    transform: &str,
+    f: impl FnOnce(&X) -> Result<Y>,
+    at: &X,
+    tangent: &X,
+) -> Result<(Y, Y)> {
     let tangents = tangent.named_leaves();
     check_same_leaves(("the input", &at.named_leaves()), ("the tangent", &tangents))
-        .map_err(|error| error.during("jvp"))?;
+        .map_err(|error| error.during(transform))?;
     let (y, recording) = record(f, at, Tree::leaves)?;
     let dy = push_forward(&recording, tangents.into_iter().map(|(_, tangent)| tangent))?;
     let dy = or_zeros(&y, dy);

@@ -8,9 +8,9 @@ use luxel_core::internal::{
 use luxel_core::{Result, Tensor, Tree, concat, ensure};
 
 use crate::by_sample;
-use crate::forward::{jvp, or_zeros, record};
+use crate::forward::{jvp_for, or_zeros, record};
 use crate::linear::{derivative_of, transpose};
-use crate::reverse::grad;
+use crate::reverse::grad_for;
 use crate::rules::is_reverse_only;
 use crate::scan;
 use crate::vmap::{or_repeated, replay_batched};
@@ -224,28 +224,28 @@ impl Cutter {
 ///
 /// # Errors
 ///
-/// Those of [`grad`].
+/// Those of [`grad`](crate::grad).
 pub fn hessian(f: impl FnOnce(&Tensor) -> Result<Tensor>, at: &Tensor) -> Result<Tensor> {
-    jacobian(|x| grad(f, x), at)
+    jacobian(|x| grad_for("hessian", f, x), at)
 }
 
 /// [`hessian`] for a tree: for each leaf, by its path, its blocks with every leaf.
 ///
 /// # Errors
 ///
-/// Those of [`grad`] and [`jacobian`].
+/// Those of [`grad`](crate::grad) and [`jacobian`].
 pub fn tree_hessian<X: Tree>(
     f: impl FnOnce(&X) -> Result<Tensor>,
     at: &X,
 ) -> Result<BTreeMap<String, X>> {
-    tree_jacobian(|x| grad(f, x), at, Sweep::default())
+    tree_jacobian(|x| grad_for("tree_hessian", f, x), at, Sweep::default())
 }
 
 /// The Hessian of a scalar function times a vector, for a few times the cost of a gradient.
 ///
 /// # Errors
 ///
-/// Those of [`grad`] and [`jvp`].
+/// Those of [`grad`](crate::grad) and [`jvp`](crate::jvp).
 pub fn hvp<X: Tree>(f: impl FnOnce(&X) -> Result<Tensor>, at: &X, vector: &X) -> Result<X> {
-    Ok(jvp(|x| grad(f, x), at, vector)?.1)
+    Ok(jvp_for("hvp", |x| grad_for("hvp", f, x), at, vector)?.1)
 }

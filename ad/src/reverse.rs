@@ -22,7 +22,16 @@ use crate::linear::{derivative_of, transpose};
 ///
 /// Those of `f`, and a result that is not a float of shape `[]`.
 pub fn grad<P: Tree>(f: impl FnOnce(&P) -> Result<Tensor>, at: &P) -> Result<P> {
-    Ok(value_and_grad(|at| Ok((f(at)?, ())), at)?.1)
+    grad_for("grad", f, at)
+}
+
+/// [`grad`], with errors that name the transform that the user called.
+pub(crate) fn grad_for<P: Tree>(
+    transform: &str,
+    f: impl FnOnce(&P) -> Result<Tensor>,
+    at: &P,
+) -> Result<P> {
+    Ok(value_and_grad_for(transform, |at| Ok((f(at)?, ())), at)?.1)
 }
 
 /// Like [`grad`], for a function that returns a loss and any other tree, such as a new state.
@@ -43,14 +52,22 @@ pub fn value_and_grad<P: Tree, A: Tree>(
     f: impl FnOnce(&P) -> Result<(Tensor, A)>,
     at: &P,
 ) -> Result<((Tensor, A), P)> {
+    value_and_grad_for("value_and_grad", f, at)
+}
+
+fn value_and_grad_for<P: Tree, A: Tree>(
+    transform: &str,
+    f: impl FnOnce(&P) -> Result<(Tensor, A)>,
+    at: &P,
+) -> Result<((Tensor, A), P)> {
     let ((loss, auxiliary), recording) = record(f, at, |(loss, _)| vec![loss.clone()])?;
     let spec = loss.spec();
     ensure!(
         spec.shape.is_empty(),
         Shape,
-        "grad: the loss must be a scalar, of shape [], got {spec}; take its sum or mean"
+        "{transform}: the loss must be a scalar, of shape [], got {spec}; take its sum or mean"
     );
-    ensure!(spec.dtype.is_float(), DType, "grad: the loss must be f32 or f64, got {spec}");
+    ensure!(spec.dtype.is_float(), DType, "{transform}: the loss must be f32 or f64, got {spec}");
     let linear = derivative_of(&recording)?;
     // Only the values that the derivative needs stay alive.
     drop(recording);
