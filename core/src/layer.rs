@@ -35,6 +35,10 @@ use crate::{Bound, Description, Params, Result, Rng, State, Tensor};
 /// assert_eq!(Scale(2).apply(&x, &ps, &st)?.0, x);
 /// # Ok::<(), luxel_core::Error>(())
 /// ```
+#[diagnostic::on_unimplemented(
+    note = "in a struct that derives `Layer`, mark a field that is not a layer `#[layer(skip)]`",
+    note = "for a tensor to train, make the field a `Parameter` and mark it `#[layer(param)]`"
+)]
 pub trait Layer<X = Tensor, Y = Tensor>: Send + Sync {
     /// New parameters and state, in the generator's precision.
     fn setup(&self, rng: &mut Rng) -> (Params, State);
@@ -60,7 +64,16 @@ pub trait Layer<X = Tensor, Y = Tensor>: Send + Sync {
     {
         Bound::new(Box::new(self.clone()), ps.clone(), st.clone())
     }
+
+    /// A copy with `map` of each named child in its place, if this is a container that allows that.
+    #[doc(hidden)]
+    fn with_mapped_children(&self, _map: &mut ChildMap) -> Result<Option<Arc<dyn Layer<X, Y>>>> {
+        Ok(None)
+    }
 }
+
+#[doc(hidden)]
+pub type ChildMap<'a> = dyn FnMut(&str, &Arc<dyn Layer>) -> Result<Arc<dyn Layer>> + 'a;
 
 macro_rules! pointers {
     ($($pointer:ident),+) => {$(
@@ -76,6 +89,10 @@ macro_rules! pointers {
 
             fn describe(&self) -> Description {
                 L::describe(self)
+            }
+
+            fn with_mapped_children(&self, map: &mut ChildMap) -> Result<Option<Arc<dyn Layer<X, Y>>>> {
+                L::with_mapped_children(self, map)
             }
         }
     )+};

@@ -52,6 +52,7 @@ pub mod internal {
     pub use crate::deferred::{defer, is_deferring};
     pub use crate::error::OrPanic;
     pub use crate::internals::TensorInternals;
+    pub use crate::layer::ChildMap;
     pub use crate::trace::{
         Attempt, AxisFlow, Call, CarryTag, CustomRules, Derivation, Derivatives, Feed, Flat, Graph,
         InputTotals, Meaning, Op, Operation, Pointwise, Recording, Results, Rule, Scan, Scope,

@@ -48,7 +48,7 @@ pub use attention::{
 pub use basic::*;
 pub use container::{
     AlternatePrecision, Branch, Chain, Children, Compact, CompactLayer, Fields, HamiltonianNN,
-    Layers, Maxout, PairwiseFusion, Parallel, ParallelEach, PositiveDefinite, Repeated,
+    Layers, Maxout, PairwiseFusion, Parallel, ParallelEach, Parameter, PositiveDefinite, Repeated,
     SkipConnection,
 };
 pub use conv::*;
@@ -61,7 +61,7 @@ pub use operator::*;
 pub use pool::*;
 pub use recurrent::*;
 pub use shape::*;
-pub use tools::{DebugMode, layer_map, output_like, summary};
+pub use tools::{DebugMode, layer_map, output_like, replace_layers, summary};
 
 /// What the code that `#[derive(Layer)]` writes refers to. It may change in any release.
 #[doc(hidden)]

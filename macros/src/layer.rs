@@ -1,8 +1,9 @@
 //! `#[derive(Layer)]`.
 
-use proc_macro2::TokenStream;
-use quote::quote;
+use proc_macro2::{Span, TokenStream};
+use quote::{quote, quote_spanned};
 use syn::ext::IdentExt;
+use syn::spanned::Spanned;
 use syn::{Data, DeriveInput, Error, Field, Path, Result, Type, parse_quote};
 
 pub fn expand(input: DeriveInput, mut luxel: Path) -> Result<TokenStream> {
@@ -56,13 +57,17 @@ pub fn expand(input: DeriveInput, mut luxel: Path) -> Result<TokenStream> {
     })
 }
 
-/// The statement that adds a field's layers to `children`.
+/// The statement that adds a field's layers or parameters to `children`.
 fn listing(field: &Field) -> Result<TokenStream> {
-    let mut is_skipped = false;
+    let mut add = Some(quote!(add));
     for attribute in field.attrs.iter().filter(|attribute| attribute.path().is_ident("layer")) {
         attribute.parse_nested_meta(|option| {
-            is_skipped = option.path.is_ident("skip");
-            if is_skipped { Ok(()) } else { Err(option.error("expected `skip`")) }
+            add = match option.path.get_ident() {
+                Some(name) if name == "skip" => None,
+                Some(name) if name == "param" => Some(quote!(add_param)),
+                _ => return Err(option.error("expected `skip` or `param`")),
+            };
+            Ok(())
         })?;
     }
     let member = field
@@ -71,13 +76,16 @@ fn listing(field: &Field) -> Result<TokenStream> {
         .ok_or_else(|| Error::new_spanned(field, "a child layer needs a name"))?;
     let name = member.unraw().to_string();
     let is = |container: &str| matches!(&field.ty, Type::Path(path) if path.path.segments.last().is_some_and(|last| last.ident == container));
-    Ok(if is_skipped {
-        quote!()
-    } else if is("Option") {
-        quote!(self.#member.iter().for_each(|child| children.add(#name.into(), child));)
+    let Some(add) = add else { return Ok(quote!()) };
+    // An error about a field that is not a layer then points at that field.
+    let at_field = Span::call_site().located_at(field.ty.span());
+    let child = quote_spanned!(at_field=> child);
+    Ok(if is("Option") {
+        quote!(self.#member.iter().for_each(|#child| children.#add(#name.into(), #child));)
     } else if is("Vec") || matches!(field.ty, Type::Array(_)) {
-        quote!(self.#member.iter().enumerate().for_each(|(index, child)| children.add(::std::format!("{}.{index}", #name).into(), child));)
+        quote!(self.#member.iter().enumerate().for_each(|(index, #child)| children.#add(::std::format!("{}.{index}", #name).into(), #child));)
     } else {
-        quote!(children.add(#name.into(), &self.#member);)
+        let child = quote_spanned!(at_field=> &self.#member);
+        quote!(children.#add(#name.into(), #child);)
     })
 }

@@ -36,6 +36,7 @@ pub fn derive_tree_for_facade(input: TokenStream) -> TokenStream {
 /// `fn forward(&self, this: &Fields, x: &X) -> Result<Y>`; `Fields` has an example.
 ///
 /// - `#[layer(skip)]` on a field marks it as not a layer.
+/// - `#[layer(param)]` marks a `Parameter`, which is a bare tensor to train.
 /// - `#[layer(input = X, output = Y)]` on the struct sets those types, which are `Tensor` by default.
 /// - `#[layer(crate = path)]` on the struct says where Luxel is, if the dependency is renamed.
 #[proc_macro_derive(Layer, attributes(layer))]
@@ -47,6 +48,7 @@ pub fn derive_layer(input: TokenStream) -> TokenStream {
 /// `fn forward(&self, this: &Fields, x: &X) -> Result<Y>`; `Fields` has an example.
 ///
 /// - `#[layer(skip)]` on a field marks it as not a layer.
+/// - `#[layer(param)]` marks a `Parameter`, which is a bare tensor to train.
 /// - `#[layer(input = X, output = Y)]` on the struct sets those types, which are `Tensor` by default.
 /// - `#[layer(crate = path)]` on the struct says where Luxel is, if the dependency is renamed.
 #[proc_macro_derive(FacadeLayer, attributes(layer))]

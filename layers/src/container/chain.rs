@@ -23,7 +23,7 @@ use super::{Layers, Threaded, listed_layer};
 #[derive(Clone, Debug, Default)]
 #[doc(alias = "Sequential")]
 pub struct Chain {
-    layers: Layers,
+    pub(crate) layers: Layers,
 }
 
 impl Chain {

@@ -4,9 +4,11 @@ use std::any::TypeId;
 use std::borrow::Cow;
 use std::fmt;
 
-use luxel_core::{Description, Error, ErrorKind, Layer, Params, Result, Rng, State, Tree};
+use luxel_core::{
+    Description, Error, ErrorKind, Layer, Params, Result, Rng, State, Tensor, Tree, ensure,
+};
 
-use super::Threaded;
+use super::{Parameter, Threaded};
 use crate::names::refuse_extra;
 
 /// A field, by its address and its type, since an empty field may share another's address.
@@ -19,7 +21,8 @@ fn identity<L: 'static>(field: &L) -> Identity {
 /// What the `forward` of a struct that derives `Layer` calls its fields through.
 ///
 /// Each field is a child layer, or an `Option`, a `Vec` or an array of them, and has its parameters
-/// and state under its name. State is threaded for you.
+/// and state under its name. State is threaded for you. A [`Parameter`] is marked `#[layer(param)]`,
+/// and any other field `#[layer(skip)]`.
 ///
 /// ```
 /// use luxel_core::{DType, Result, Rng, Tensor};
@@ -45,6 +48,20 @@ fn identity<L: 'static>(field: &L) -> Identity {
 /// assert_eq!(st["norm.num_batches_tracked"].item()?, 1.0);
 /// # Ok::<(), luxel_core::Error>(())
 /// ```
+///
+/// Without the mark, the compiler points at the field and says which to write.
+///
+/// ```compile_fail,E0277
+/// # use luxel_core::{Result, Tensor};
+/// # use luxel_layers::{Fields, Layer};
+/// #[derive(Layer)]
+/// struct Amplifier {
+///     gain: f64,
+/// }
+/// # impl Amplifier {
+/// #     fn forward(&self, _: &Fields, x: &Tensor) -> Result<Tensor> { Ok(self.gain * x) }
+/// # }
+/// ```
 pub struct Fields {
     names: Vec<(Identity, Cow<'static, str>)>,
     threaded: Threaded,
@@ -57,17 +74,35 @@ impl Fields {
     ///
     /// Those of the child, and a layer that is not a field of this struct.
     pub fn call<X: Tree, Y: Tree>(&self, field: &(impl Layer<X, Y> + 'static), x: &X) -> Result<Y> {
-        let (_, name) =
-            self.names.iter().find(|(other, _)| *other == identity(field)).ok_or_else(|| {
-                Error::new(
-                    ErrorKind::Structure,
-                    format!(
-                        "{} is not one of its fields; pass the field itself, not a copy",
-                        field.describe().label()
-                    ),
-                )
-            })?;
+        let name = self.name_of(field, || field.describe().label().to_owned())?;
         self.threaded.call(name, field, x)
+    }
+
+    /// The tensor of one of the struct's bare parameters.
+    ///
+    /// # Errors
+    ///
+    /// If it is not a field of this struct, or its tensor is missing or has another shape.
+    pub fn param(&self, field: &Parameter) -> Result<&Tensor> {
+        let name = self.name_of(field, || "this Parameter".to_owned())?;
+        let tensor = self.threaded.ps.get(name)?;
+        ensure!(
+            tensor.shape() == field.shape,
+            Shape,
+            "expected the parameter {name:?} to have shape {:?}, got {:?}",
+            field.shape,
+            tensor.shape()
+        );
+        Ok(tensor)
+    }
+
+    fn name_of<F: 'static>(&self, field: &F, label: impl FnOnce() -> String) -> Result<&str> {
+        let found = self.names.iter().find(|(other, _)| *other == identity(field));
+        found.map(|(_, name)| &**name).ok_or_else(|| {
+            let message =
+                format!("{} is not one of its fields; pass the field itself, not a copy", label());
+            Error::new(ErrorKind::Structure, message)
+        })
     }
 }
 
@@ -83,8 +118,12 @@ type Setup<'a> = Box<dyn Fn(&mut Rng) -> (Params, State) + 'a>;
 struct Child<'a> {
     identity: Identity,
     name: Cow<'static, str>,
-    setup: Setup<'a>,
-    describe: Box<dyn Fn() -> Description + 'a>,
+    part: Part<'a>,
+}
+
+enum Part<'a> {
+    Layer { setup: Setup<'a>, describe: Box<dyn Fn() -> Description + 'a> },
+    Param(&'a Parameter),
 }
 
 /// A struct's children.
@@ -101,24 +140,33 @@ impl<'a> Listing<'a> {
     }
 
     pub fn add<X, Y>(&mut self, name: Cow<'static, str>, layer: &'a (impl Layer<X, Y> + 'static)) {
-        self.children.push(Child {
-            identity: identity(layer),
-            name,
+        let part = Part::Layer {
             setup: Box::new(|rng| layer.setup(rng)),
             describe: Box::new(|| layer.describe()),
-        });
+        };
+        self.children.push(Child { identity: identity(layer), name, part });
+    }
+
+    pub fn add_param(&mut self, name: Cow<'static, str>, param: &'a Parameter) {
+        self.children.push(Child { identity: identity(param), name, part: Part::Param(param) });
     }
 
     pub fn setup(&self, rng: &mut Rng) -> (Params, State) {
         self.children.iter().fold(Default::default(), |(ps, st): (Params, State), child| {
-            let (child_ps, child_st) = (child.setup)(rng);
-            (ps.with(&child.name, child_ps), st.with(&child.name, child_st))
+            match &child.part {
+                Part::Layer { setup, .. } => {
+                    let (child_ps, child_st) = setup(rng);
+                    (ps.with(&child.name, child_ps), st.with(&child.name, child_st))
+                }
+                Part::Param(param) => (ps.with(&child.name, param.sample(rng)), st),
+            }
         })
     }
 
     pub fn describe(&self) -> Description {
-        self.children.iter().fold(Description::new(self.label), |all, child| {
-            all.child(&*child.name, (child.describe)())
+        self.children.iter().fold(Description::new(self.label), |all, child| match &child.part {
+            Part::Layer { describe, .. } => all.child(&*child.name, describe()),
+            Part::Param(_) => all,
         })
     }
 

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use luxel_core::internal::ChildMap;
 use luxel_core::{Description, Error, Layer, Params, Result, Rng, State, Tensor};
 
 use super::Threaded;
@@ -48,6 +49,13 @@ impl Layers {
 
     pub(crate) fn len(&self) -> usize {
         self.children.len()
+    }
+
+    /// The same names, with `map` of each child in its place.
+    pub(crate) fn try_map(&self, map: &mut ChildMap) -> Result<Self> {
+        let children =
+            self.children.iter().map(|(name, layer)| Ok((name.clone(), map(name, layer)?)));
+        Ok(Self { children: Arc::new(children.collect::<Result<_>>()?), ..self.clone() })
     }
 
     pub(crate) fn setup(&self, rng: &mut Rng) -> (Params, State) {
@@ -133,6 +141,15 @@ macro_rules! listed_layer {
 
             fn describe(&self) -> luxel_core::Description {
                 self.layers.describe(stringify!($type))
+            }
+
+            fn with_mapped_children(
+                &self,
+                map: &mut luxel_core::internal::ChildMap,
+            ) -> luxel_core::Result<Option<std::sync::Arc<dyn luxel_core::Layer<$x, $y>>>> {
+                let mut copy = self.clone();
+                copy.layers = self.layers.try_map(map)?;
+                Ok(Some(std::sync::Arc::new(copy)))
             }
         }
     };

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use luxel_ad::scan_steps;
 use luxel_core::extend::has_values;
+use luxel_core::internal::ChildMap;
 use luxel_core::{
     DType, Description, Error, ErrorKind, Layer, Params, Result, Rng, State, Tensor, Tree,
 };
@@ -50,6 +51,11 @@ impl<L: Layer> Layer for SkipConnection<L> {
 
     fn describe(&self) -> Description {
         Description::new("SkipConnection").child("", self.layer.describe())
+    }
+
+    fn with_mapped_children(&self, map: &mut ChildMap) -> Result<Option<Arc<dyn Layer>>> {
+        let Some(layer) = self.layer.with_mapped_children(map)? else { return Ok(None) };
+        Ok(Some(Arc::new(SkipConnection { layer, connection: self.connection.clone() })))
     }
 }
 

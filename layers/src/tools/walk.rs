@@ -18,7 +18,8 @@ fn leaf_layers<'a>(path: &str, layer: &'a Description) -> Vec<(String, &'a Descr
 
 /// Calls `f` on each layer that has no children, with its path, and lets it change that layer's
 /// parameters and state. Gives the model's new ones. A tied tensor comes to `f` once for each layer
-/// that has it, with the changes made so far.
+/// that has it, with the changes made so far. [`replace_layers`](crate::replace_layers) changes the
+/// layers too.
 ///
 /// ```
 /// # use luxel_core::*;
@@ -47,23 +48,27 @@ pub fn layer_map<X, Y>(
             f(&path, layer, &mut ps, &mut st).map_err(|error| error.in_layer(layer.label()))?;
             continue;
         }
-        let (old, mut own_ps, mut own_st) = (ps.child(&path), ps.child(&path), st.child(&path));
+        let (mut own_ps, mut own_st) = (ps.child(&path), st.child(&path));
         f(&path, layer, &mut own_ps, &mut own_st)
             .map_err(|error| error.in_layer(layer.label()).within(&path))?;
         st.insert(&path, own_st);
-        // Tensor by tensor, so that ties to other layers hold.
-        for (name, _) in
-            old.untied().named_leaves().into_iter().filter(|(name, _)| own_ps.get(name).is_err())
-        {
-            ps = ps.without(&joined(&path, &name));
-        }
-        for (name, tensor) in own_ps.untied().named_leaves() {
-            let whole = joined(&path, &name);
-            ps.insert(&whole, tensor);
-            if own_ps.is_frozen(&name) { ps.freeze(&whole) } else { ps.unfreeze(&whole) }?;
-        }
+        put_back(&mut ps, &path, &own_ps)?;
     }
     Ok((ps, st))
+}
+
+/// Sets the parameters of the layer at a path. It goes tensor by tensor, so that ties to other layers hold.
+pub(super) fn put_back(ps: &mut Params, path: &str, own: &Params) -> Result<()> {
+    let old = ps.child(path).untied().named_leaves();
+    for (name, _) in old.into_iter().filter(|(name, _)| own.get(name).is_err()) {
+        *ps = std::mem::take(ps).without(&joined(path, &name));
+    }
+    for (name, tensor) in own.untied().named_leaves() {
+        let whole = joined(path, &name);
+        ps.insert(&whole, tensor);
+        if own.is_frozen(&name) { ps.freeze(&whole) } else { ps.unfreeze(&whole) }?;
+    }
+    Ok(())
 }
 
 /// Zeros with the shapes and types of a model's output, found without computing it. `x` may be
