@@ -1,0 +1,47 @@
+//! A mistake's message names the function that was called.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use luxel::prelude::*;
+
+#[test]
+fn panics_name_the_function() {
+    let (x, integers) = (Tensor::ones([2, 3], F32), Tensor::arange(3));
+    let mistakes: [(&dyn Fn() -> Tensor, &str); 12] = [
+        (&|| x.roll(2, 1), "roll: shape [2, 3] has no axis 2"),
+        (&|| x.repeat(2, 1), "repeat: shape [2, 3] has no axis 2"),
+        (&|| x.tile([usize::MAX]), "tile: "),
+        (&|| x.slice(0, ..0).argmin(0), "argmin: axis 0 of shape [0, 3] is empty"),
+        (&|| x.searchsorted(&x), "searchsorted: expected a sorted vector"),
+        (&|| integers.searchsorted_right(&x), "searchsorted_right: cannot mix"),
+        (&|| x.remainder(&integers), "remainder: cannot mix"),
+        (&|| integers.remainder(0.0), "remainder: cannot divide integers by 0"),
+        (&|| Tensor::zeros(x.dims::<3>(), F32), "dims: expected 3 axes, got shape [2, 3]"),
+        (&|| Rng::new(0).randint([1], 4..4), "randint: the range 4..4 is empty"),
+        (&|| x.softmax(usize::MAX), "for -1, write `x.rank() - 1`"),
+        (&|| x.sum(-2_isize as usize), "for -2, write `x.rank() - 2`"),
+    ];
+    for (mistake, expected) in mistakes {
+        let payload = catch_unwind(AssertUnwindSafe(mistake)).unwrap_err();
+        let message = payload.downcast_ref::<String>().map(String::as_str);
+        let message = message.or(payload.downcast_ref::<&str>().copied()).unwrap();
+        assert!(message.contains(expected), "{message}");
+    }
+}
+
+#[test]
+fn a_transform_of_a_vector_names_itself() {
+    let (f, x) = (|x: &Tensor| Ok(x.square()), Tensor::from([1.0, 2.0]));
+    let errors = [
+        ("grad", grad(f, &x).err()),
+        ("value_and_grad", value_and_grad(|x| Ok((f(x)?, ())), &x).err()),
+        ("hessian", hessian(f, &x).err()),
+        ("tree_hessian", tree_hessian(f, &x).err()),
+        ("hvp", hvp(f, &x, &x).err()),
+        ("hvp", hvp(|x| Ok(x.sum(..)), &x, &x.at(0, 0)).err()),
+    ];
+    for (name, error) in errors {
+        let message = error.unwrap().to_string();
+        assert!(message.starts_with(&format!("{name}: ")), "{message}");
+    }
+}
