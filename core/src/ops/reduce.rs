@@ -25,6 +25,12 @@ use crate::trace::{Composite, apply, named};
 /// assert_eq!(x.sum(keep([0, 2])).shape(), [1, 3, 1]);
 /// # Ok::<(), luxel_core::Error>(())
 /// ```
+///
+/// No axis is negative. The last is `x.rank() - 1`.
+///
+/// ```compile_fail,E0277
+/// luxel_core::Tensor::from([1.0, 2.0]).sum(-1_isize);
+/// ```
 #[derive(Clone, Debug)]
 pub struct Axes {
     listed: Option<Shape>,
@@ -94,6 +100,25 @@ impl<const N: usize> From<[usize; N]> for Axes {
 impl From<usize> for Axes {
     fn from(axis: usize) -> Self {
         [axis].into()
+    }
+}
+
+/// Nothing implements this. It is here for its message.
+#[diagnostic::on_unimplemented(
+    message = "an axis is a `usize`, and is never negative",
+    label = "for the last axis, write `x.rank() - 1`"
+)]
+pub trait SignedAxis {}
+
+/// The compiler answers `-1` by suggesting `-1isize`, which leads here. The bound never holds, so a
+/// plain literal is still a `usize`.
+#[doc(hidden)]
+impl From<isize> for Axes
+where
+    for<'a> &'a isize: SignedAxis,
+{
+    fn from(_: isize) -> Self {
+        unreachable!("no type is a signed axis")
     }
 }
 
