@@ -42,6 +42,8 @@ pub enum Opcode {
         axis: usize,
         is_trusted: bool,
     },
+    /// `(x, sources, targets, weights)`: a `ScatterAdd` of the scaled rows that a `Gather` would take.
+    SparseProduct,
     Host(usize),
     /// Over tiles.
     Loop(usize),

@@ -36,6 +36,7 @@ mod retracing;
 mod scans;
 mod schedule;
 mod simplify;
+mod sparse;
 mod stack;
 mod tile;
 

@@ -33,6 +33,7 @@ impl GraphListing<'_> {
             Opcode::Primitive(primitive) => primitive.label(),
             Opcode::Mask => "mask".to_owned(),
             Opcode::Biased(primitive) => format!("{}+bias", primitive.label()),
+            Opcode::SparseProduct => "sparse_product".to_owned(),
             Opcode::Pack => "pack".to_owned(),
             Opcode::Fence(index) => format!("checkpoint {index}"),
             Opcode::Term(sum, primitive) => format!("sum {sum} += {}", primitive.label()),
@@ -91,6 +92,7 @@ impl ProgramListing<'_> {
             Kernel::Affine(Some(_), ..) => "fused_conv".to_owned(),
             Kernel::Affine(None, ..) => "fused_dense".to_owned(),
             Kernel::Loop(tiled) => loop_name(tiled.rows, tiled.tile_rows, tiled.chunks),
+            Kernel::SparseProduct { .. } => "sparse_product".to_owned(),
             Kernel::Scatter { .. } => "scatter".to_owned(),
             Kernel::Iterate(iteration) => {
                 scan_name(iteration.trips, [!iteration.is_reversed, iteration.is_reversed])

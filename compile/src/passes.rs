@@ -11,6 +11,7 @@ use crate::options::CompileOptions;
 use crate::products::{Place, prepare_all_products};
 use crate::repeats::mark_checkpoint_repeats;
 use crate::scans::{hoist_invariants, prune, simplify_scans};
+use crate::sparse::fuse_sparse_products;
 use crate::stack::stack_products;
 use crate::tile::{NotTiled, tile};
 
@@ -25,10 +26,14 @@ pub struct Compilation {
 type Pass = fn(Dataflow, &mut Compilation) -> Dataflow;
 
 /// They run after `import`, which builds the graph, and before `lower`, which makes it a program.
-const PASSES: [(&str, Pass); 7] = [
+const PASSES: [(&str, Pass); 8] = [
     ("lanes", |graph, unit| put_members_in_lanes(prune(graph), &mut unit.tables)),
     ("scans", |graph, _| simplify_scans(graph)),
     ("repeats", |graph, unit| mark_checkpoint_repeats(graph, &mut unit.tables)),
+    ("sparse", |graph, unit| match unit.place() {
+        Place::Gpu => graph,
+        Place::Cpu | Place::Tile => fuse_sparse_products(graph),
+    }),
     ("tile", tile),
     ("stack", |graph, unit| match unit.place() {
         Place::Gpu => graph,

@@ -114,7 +114,7 @@ impl Lowering<'_> {
         Ok(self.result_of(Kernel::Primitive(primitive.clone(), spec.clone()), inputs, spec))
     }
 
-    fn result_of(&mut self, kernel: Kernel, inputs: Vec<Access>, spec: &Spec) -> Access {
+    pub(super) fn result_of(&mut self, kernel: Kernel, inputs: Vec<Access>, spec: &Spec) -> Access {
         let slot = self.slot(spec);
         self.emit(kernel, inputs, vec![slot]);
         Access { source: Source::Slot(slot), layout: Layout::row_major(spec.shape.clone()) }

@@ -219,6 +219,10 @@ impl<'a> Lowering<'a> {
                 let inputs = self.arguments(id)?;
                 self.updated(inputs, &node.spec, (axis, is_trusted), Write::Add)
             }
+            Opcode::SparseProduct => {
+                let inputs = self.arguments(id)?;
+                self.result_of(Kernel::SparseProduct { rows: node.shape()[0] }, inputs, &node.spec)
+            }
             Opcode::Scan(ref scan) => return self.scan(id, scan).map(|()| None),
             Opcode::Host(index) => {
                 let (inputs, outputs) = (

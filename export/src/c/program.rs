@@ -142,7 +142,10 @@ impl Routine<'_> {
                     self.copy(x, &output(index, x.shape()), Write::Replace);
                 }
             }
-            Kernel::Products(_) | Kernel::Fold(_) | Kernel::Loop(_) => {
+            Kernel::Products(_)
+            | Kernel::Fold(_)
+            | Kernel::SparseProduct { .. }
+            | Kernel::Loop(_) => {
                 unreachable!("a portable program has none of the CPU's own kernels")
             }
         }

@@ -36,16 +36,7 @@ impl<'a> Indices<'a> {
         } else {
             RowMajor::new(index)?
         };
-        let is_outside = |&index: &i64| index as u64 >= len as u64;
-        // The sign bits tell whether to search, in a loop that vectorises.
-        let signs = values
-            .iter()
-            .fold(0, |signs, &index| signs | index | (len as i64 - 1).wrapping_sub(index));
-        if signs < 0
-            && let Some(index) = values.iter().copied().find(is_outside)
-        {
-            return Err(Error::index(index, axis, len));
-        }
+        check_indices(&values, axis, len)?;
         Ok(Self { values, count, inner, whole_rows })
     }
 
@@ -69,6 +60,21 @@ impl<'a> Indices<'a> {
             }
         }
     }
+}
+
+/// Refuses the first index that is outside an axis of this length.
+pub fn check_indices(indices: &[i64], axis: usize, len: usize) -> Result<()> {
+    let is_outside = |&index: &i64| index as u64 >= len as u64;
+    // The sign bits tell whether to search, in a loop that vectorises.
+    let signs = indices
+        .iter()
+        .fold(0, |signs, &index| signs | index | (len as i64 - 1).wrapping_sub(index));
+    if signs < 0
+        && let Some(index) = indices.iter().copied().find(is_outside)
+    {
+        return Err(Error::index(index, axis, len));
+    }
+    Ok(())
 }
 
 pub fn gather<T: Scalar>(x: View<T>, index: View<i64>, axis: usize) -> Result<Buffer<T>> {

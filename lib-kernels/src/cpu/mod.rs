@@ -31,6 +31,7 @@ mod reduce;
 mod scalar;
 mod shared;
 mod simd;
+mod sparse;
 mod transfer;
 pub mod tuning;
 

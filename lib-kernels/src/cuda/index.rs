@@ -4,6 +4,7 @@ use super::kernel::{KernelBuilder, type_name};
 use super::work::{View, Work};
 use crate::error::Result;
 use crate::ir::dtype::{DType, FloatType};
+use crate::ir::ops::Binary;
 use crate::ir::primitive::Primitive;
 use crate::ir::program::Write;
 
@@ -92,5 +93,17 @@ impl Work {
             self.elementwise(&Primitive::Cast(out.dtype), &[totals], out)?;
         }
         Ok(())
+    }
+
+    /// The three primitives that the kernel stands for.
+    pub fn sparse_product(&mut self, inputs: &[View], out: &View) -> Result<()> {
+        let shape = [inputs[1].shape()[0], out.shape()[1]];
+        let [sources, targets, weights] =
+            [1, 2, 3].map(|i| inputs[i].with_layout(inputs[i].layout.broadcast(&shape)));
+        let rows = self.temporary(out.dtype, &shape)?;
+        let terms = self.temporary(out.dtype, &shape)?;
+        self.gather(&inputs[0], &sources, 0, false, &rows)?;
+        self.elementwise(&Primitive::Binary(Binary::Mul), &[rows, weights], &terms)?;
+        self.scatter_add(&terms, &targets, 0, false, out)
     }
 }

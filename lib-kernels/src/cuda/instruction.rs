@@ -81,6 +81,9 @@ impl Work {
             &Kernel::Scatter { axis, is_trusted, write, ref shape } => {
                 self.scatter([&inputs[0], &inputs[1]], axis, is_trusted, write, &result(shape))
             }
+            &Kernel::SparseProduct { rows } => {
+                self.sparse_product(&inputs, &result(&[rows, inputs[0].shape()[1]]))
+            }
             Kernel::Loop(_) | Kernel::Iterate(_) | Kernel::Host(_) => {
                 unreachable!("these make stages of their own")
             }

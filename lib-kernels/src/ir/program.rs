@@ -112,6 +112,11 @@ pub enum Kernel {
         write: Write,
         shape: Shape,
     },
+    /// From a matrix `x` and the columns `(sources, targets, weights)`, sums the rows
+    /// `weights[e] · x[sources[e]]` into the rows `targets[e]` of a result with this many.
+    SparseProduct {
+        rows: usize,
+    },
     Loop(Box<Loop>),
     Iterate(Box<Iteration>),
     /// A function that the program's caller supplies, by its number.

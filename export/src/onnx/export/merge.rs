@@ -187,6 +187,7 @@ impl Merger<'_> {
             Opcode::Fence(_) => unreachable!("`source` skips fences"),
             Opcode::Biased(_)
             | Opcode::Pack
+            | Opcode::SparseProduct
             | Opcode::Term(..)
             | Opcode::ScatterInto { .. }
             | Opcode::Loop(_) => {

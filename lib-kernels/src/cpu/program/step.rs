@@ -9,6 +9,7 @@ use crate::cpu::index::scatter;
 use crate::cpu::map::{Map, is_serial};
 use crate::cpu::reduce::fold;
 use crate::cpu::scalar::Real;
+use crate::cpu::sparse::sparse_product;
 use crate::cpu::transfer::transfer;
 use crate::error::Result;
 use crate::ir::dtype::{with_element, with_float};
@@ -45,6 +46,11 @@ pub(super) fn run(
             let [updates, index] = [0, 1].map(|input| context.read(slots, &inputs[input]));
             scatter::<T>(updates.typed(), index.typed(), [axis, shape[axis]], write, out.resized(len)?)
                 .map_err(|error| error.during(if write == Write::Add { "scatter_add" } else { "update_slice" }))?;
+        }),
+        Kernel::SparseProduct { .. } => with_float!(dtype, T => {
+            let [x, sources, targets, weights] = [0, 1, 2, 3].map(|i| context.read(slots, &inputs[i]));
+            let indices = [sources.typed(), targets.typed()];
+            sparse_product::<T>(x.typed(), indices, weights.typed(), out.resized(len)?)?;
         }),
         // These get their buffer from the cache, which is the one that the slot just gave it.
         Kernel::Primitive(primitive, spec) => {

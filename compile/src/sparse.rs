@@ -1,0 +1,79 @@
+//! Fuses a gather of rows, their scaling and their scatter into one sparse product, on the CPU.
+
+use luxel_core::internal::{Binary, Primitive};
+
+use crate::dataflow::{Arguments, Dataflow, Id, Opcode};
+
+/// Narrower rows save too little memory traffic to pay for grouping the entries.
+const MIN_WIDTH: usize = 4;
+
+/// The operands of a sparse product. All but `x` have the shape of the gathered rows.
+struct Operands {
+    x: Id,
+    sources: Id,
+    targets: Id,
+    weights: Option<Id>,
+}
+
+pub fn fuse_sparse_products(old: Dataflow) -> Dataflow {
+    if (0..old.nodes.len()).all(|id| operands(&old, id).is_none()) {
+        return old;
+    }
+    let (mut graph, uses) = (Dataflow::default(), old.uses());
+    let mut ids = vec![0; old.nodes.len()];
+    for (id, node) in old.nodes.iter().enumerate().filter(|&(id, _)| uses[id] > 0) {
+        ids[id] = if let Some(Operands { x, sources, targets, weights }) = operands(&old, id) {
+            let [sources, targets] = [sources, targets].map(|x| column(&mut graph, ids[x]));
+            let weights = match weights {
+                Some(weights) => column(&mut graph, ids[weights]),
+                None => graph.fill(1.0, old.spec_with(x, graph[sources].shape())),
+            };
+            let arguments = [ids[x], sources, targets, weights];
+            graph.push(Opcode::SparseProduct, &arguments, node.spec.clone())
+        } else {
+            let arguments: Arguments = node.arguments.iter().map(|&x| ids[x]).collect();
+            graph.copy(node, &arguments)
+        };
+    }
+    graph.outputs = old.outputs.iter().map(|&id| ids[id]).collect();
+    graph
+}
+
+fn operands(graph: &Dataflow, id: Id) -> Option<Operands> {
+    let node = &graph[id];
+    // The copies of a repeated sum must all run on one kernel.
+    let is_candidate = matches!(node.primitive(), Some(Primitive::ScatterAdd { axis: 0, .. }))
+        && matches!(*node.shape(), [_, width] if width >= MIN_WIDTH)
+        && node.spec.dtype.is_float()
+        && node.repeat.is_none();
+    if !is_candidate {
+        return None;
+    }
+    let [terms, targets] = [node.arguments[0], node.arguments[1]];
+    let with = |rows: Id, weights: Option<Id>| {
+        let Primitive::Gather { axis: 0, .. } = graph[rows].primitive()? else { return None };
+        let [x, sources] = [graph[rows].arguments[0], graph[rows].arguments[1]];
+        let mut columns = [sources, targets].into_iter().chain(weights);
+        let fits = columns.all(|id| is_constant_in_rows(graph, id));
+        fits.then_some(Operands { x, sources, targets, weights })
+    };
+    match (graph[terms].primitive()?, &graph[terms].arguments[..]) {
+        (Primitive::Binary(Binary::Mul), &[a, b]) => with(a, Some(b)).or_else(|| with(b, Some(a))),
+        _ => with(terms, None),
+    }
+}
+
+fn is_constant_in_rows(graph: &Dataflow, id: Id) -> bool {
+    let node = &graph[id];
+    node.is_fill()
+        || node.is_broadcast() && matches!(graph[node.arguments[0]].shape(), [] | [.., 1])
+}
+
+/// The first column of a matrix that is constant in each row.
+fn column(graph: &mut Dataflow, id: Id) -> Id {
+    let shape = [graph[id].shape()[0], 1];
+    match graph[id].op {
+        Opcode::Fill(bits) => graph.fill(f64::from_bits(bits), graph.spec_with(id, &shape)),
+        _ => graph.broadcast(graph[id].arguments[0], &shape),
+    }
+}
