@@ -30,6 +30,7 @@ mod container;
 mod conv;
 mod dropout;
 pub mod functional;
+pub mod graph;
 mod leaf;
 mod long;
 mod names;

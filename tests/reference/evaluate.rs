@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use crate::call::{Call, missing};
 use crate::case::{Named, prefixed, under};
-use crate::{control, layers, linalg, losses, ops, programs};
+use crate::{control, graphs, layers, linalg, losses, ops, programs};
 
 pub fn evaluate(spec: &Value, given: &Named) -> Result<Named> {
     let call = Call(&spec["call"]);
@@ -24,6 +24,7 @@ pub fn evaluate(spec: &Value, given: &Named) -> Result<Named> {
         "losses" => with_derivatives(given, |all| {
             losses::loss(call, &all["in.x"], &all["in.target"]).map(output)
         }),
+        "graphs" => with_derivatives(given, |all| graphs::apply(call, all).map(output)),
         "control" => with_derivatives(given, |all| control::apply(call, all)),
         "optim" => programs::optimise(call, given).map(|results| prefixed("out.", &results)),
         "seeds" | "nested" => programs::run(call, given).map(|results| prefixed("out.", &results)),

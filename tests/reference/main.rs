@@ -7,6 +7,7 @@ mod call;
 mod case;
 mod control;
 mod evaluate;
+mod graphs;
 mod layers;
 mod linalg;
 mod losses;
