@@ -1,5 +1,6 @@
 //! Times one workload and prints a line of JSON. `benches/README.md` defines the fields.
 
+mod graph;
 mod loops;
 mod problem;
 #[path = "../../examples/resnet/model.rs"]

@@ -4,6 +4,7 @@ use luxel::functional::bias_activation;
 use luxel::prelude::*;
 use luxel::solve::damped_least_squares;
 
+use crate::graph::graph;
 use crate::loops::{long_lstm, rollout};
 use crate::problem::Problem;
 use crate::resnet::resnet18;
@@ -41,16 +42,17 @@ pub const WORKLOADS: &[Workload] = &[
     Workload { name: "sde", batch: 32_768, width: 200, build: sde },
     Workload { name: "fourth", batch: 4096, width: 32, build: fourth },
     Workload { name: "gauss_newton", batch: 2000, width: 30, build: gauss_newton },
+    Workload { name: "graph", batch: 50_000, width: 64, build: graph },
     Workload { name: "resnet", batch: 1, width: 224, build: resnet },
 ];
 
 /// A whole training step: the loss, its gradient, and Adam's update.
-pub fn training<B: Tree + 'static>(
+pub fn training<X: Tree + 'static, B: Tree + 'static>(
     problem: &Problem,
-    model: impl Layer + Clone + 'static,
+    model: impl Layer<X> + Clone + 'static,
     (ps, st): (Params, State),
     batch: B,
-    objective: impl Fn(&Bound, &B) -> Result<Tensor> + Send + Sync + 'static,
+    objective: impl Fn(&Bound<X>, &B) -> Result<Tensor> + Send + Sync + 'static,
 ) -> Step {
     let mut trainer = Trainer::new(model, ps, st, Adam::new(1e-3), objective);
     if problem.is_eager {
