@@ -12,7 +12,8 @@ use crate::case::{Named, under};
 pub fn apply(call: Call, all: &Named) -> Result<Tensor> {
     let inputs = under(all, "in.");
     let (x, index) = (&inputs["x"], || &inputs["index"]);
-    let ps = under(all, "param.").into_iter().fold(Params::new(), |ps, (name, x)| ps.with(&name, x));
+    let ps =
+        under(all, "param.").into_iter().fold(Params::new(), |ps, (name, x)| ps.with(&name, x));
     let graph = || Graph::new(&inputs["sources"], &inputs["targets"], x.shape()[0]);
     let activation = || call.call("activation").activation();
     let dense = |name: &str| -> Result<Dense> {

@@ -52,7 +52,10 @@ def graph(d: Draw, width: int) -> Arrays:
 
 
 def dense(d: Draw, prefix: str, inputs: int, outputs: int) -> Arrays:
-    return {f"{prefix}weight": d.normal([outputs, inputs], inputs**-0.5), f"{prefix}bias": d.normal([outputs], 0.3)}
+    return {
+        f"{prefix}weight": d.normal([outputs, inputs], inputs**-0.5),
+        f"{prefix}bias": d.normal([outputs], 0.3),
+    }
 
 
 def graph_conv(d: Draw, adjacency: str) -> Problem:
