@@ -20,6 +20,7 @@
 //! | --- | --- |
 //! | compute | [`Tensor`] |
 //! | build a model | [`trait@Layer`], [`Dense`], [`Chain`] |
+//! | learn on graphs, or multiply by a sparse matrix | [`graph`] |
 //! | differentiate | [`grad`], [`derivatives`], [`vmap`] |
 //! | loop and branch in compiled code | [`scan`], [`while_loop`], [`cond`] |
 //! | train | [`Trainer`], [`Minimiser`] |
@@ -87,6 +88,8 @@ mod manual {
     mod files {}
     #[doc = include_str!("../docs/fitting.md")]
     mod fitting {}
+    #[doc = include_str!("../docs/graphs.md")]
+    mod graphs {}
     #[doc = include_str!("../docs/layers.md")]
     mod layers {}
     #[doc = include_str!("../docs/linear-algebra.md")]
