@@ -1,5 +1,6 @@
 //! Compiled functions and training.
 
+use luxel::graph::SparseMatrix;
 use luxel::prelude::*;
 use luxel_core::internal::{Cpu, Executable, Kernel, Switches, TensorInternals};
 
@@ -153,5 +154,24 @@ fn a_gpu_runs_a_program_that_was_lowered_for_the_cpu() -> Result<()> {
         let results: Vec<_> = results.into_iter().map(Tensor::plain).collect();
         assert_agree(&results, &f.call(&at)?.leaves());
     }
+    Ok(())
+}
+
+#[test]
+fn a_gpu_runs_the_cpu_s_sparse_product() -> Result<()> {
+    let mut rng = Rng::new(0).with_dtype(F64);
+    let [rows, columns] = [5.0, 7.0].map(|len| (len * rng.uniform([40])).floor().cast(I64));
+    let matrix = SparseMatrix::new(&rows, &columns, &rng.normal([40]), [5, 7])?;
+    let at = (matrix, rng.normal([7, 6]));
+    let f = compile(|(matrix, x): &(SparseMatrix, Tensor)| matrix.matmul(x));
+    let plan = f.plan(&at)?;
+    let program = plan.executable().program();
+    assert!(program.instructions.iter().any(|x| matches!(x.kernel, Kernel::SparseProduct { .. })));
+
+    let on_gpu = Executable::new(program.clone(), Vec::new(), gpu(), Switches::ALL_ON)?;
+    let inputs = at.to_device(&gpu())?.leaves();
+    let arrays = inputs.iter().map(Tensor::array).collect::<Result<Vec<_>>>()?;
+    let results = on_gpu.run(&arrays, &|_, _| unreachable!("it calls no function"))?;
+    assert_agree(&Vec::from_iter(results.into_iter().map(Tensor::plain)), &f.call(&at)?.leaves());
     Ok(())
 }
