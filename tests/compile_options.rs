@@ -142,6 +142,7 @@ fn the_graph_is_printed_after_each_pass() -> Result<()> {
             "lanes:",
             "scans:",
             "repeats:",
+            "sparse:",
             "tile:",
             "stack:",
             "products:",
