@@ -11,12 +11,16 @@ import casadi
 
 def main() -> None:
     surrogate = casadi.external("surrogate_external", str(Path(sys.argv[1]).resolve()))
-    x = casadi.MX.sym("x", 2)
+    problem = casadi.Opti()
+    x = problem.variable(2)
+    problem.minimize(surrogate(x))
+    problem.subject_to(problem.bounded(-1, x, 1))
+    problem.set_initial(x, [-0.5, 0.5])
     # The network computes in f32, so its slopes are no more exact than this.
-    options = {"ipopt.tol": 1e-5, "ipopt.print_level": 0, "ipopt.sb": "yes", "print_time": False}
-    solver = casadi.nlpsol("solver", "ipopt", {"x": x, "f": surrogate(x)}, {**options, "error_on_fail": True})
-    best = solver(x0=[-0.5, 0.5], lbx=-1, ubx=1)["x"]
-    print(f"after {solver.stats()['iter_count']} iterations, the minimum is at")
+    problem.solver("ipopt", {"print_time": False}, {"tol": 1e-5, "print_level": 0, "sb": "yes"})
+    solution = problem.solve()
+    best = casadi.DM(solution.value(x))
+    print(f"after {solution.stats()['iter_count']} iterations, the minimum is at")
     print(f"{float(best[0]):.3f} {float(best[1]):.3f}")
 
 
