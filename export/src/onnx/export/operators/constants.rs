@@ -207,7 +207,9 @@ impl<'w> Samples<'w> {
         (self.all.iter().all(fits) && self.is(cut)).then(|| {
             self.writer.tabled.borrow_mut().extend(variables);
             let region = Vec::from_iter(self.shape.iter().cloned().map(Span::whole));
-            self.writer.constant(table).slice(&region)
+            // The check's message says why a longer input fails, which a slice's would not.
+            let check = self.writer.check_ranges();
+            check.into_iter().fold(self.writer.constant(table), Value::after).slice(&region)
         })
     }
 }
