@@ -178,6 +178,42 @@ impl<X: Tree, Y: Tree> Compiled<X, Y> {
         Ok(signature.output.with_leaves(traced.run(&inputs)?))
     }
 
+    /// Like [`call`](Self::call), and donates the argument's buffers. A tensor that the function reads only to
+    /// [update](Tensor::update_slice) it is then changed in place, unless a clone or a view could see that.
+    ///
+    /// ```
+    /// use luxel_core::{DType, Tensor};
+    ///
+    /// let write = luxel_compile::compile(|[log, at]: &[Tensor; 2]| {
+    ///     Ok([log.update_slice(0, at, &Tensor::from([1.0]))?, at + 1.0])
+    /// });
+    /// let mut state = [Tensor::zeros([100_000], DType::F64), Tensor::from(0_i64)];
+    /// for _ in 0..3 {
+    ///     state = write.call_owned(state)?;
+    /// }
+    /// assert_eq!(state[0].sum(..).item()?, 3.0);
+    /// # Ok::<(), luxel_core::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// Those of `call`. The argument is then lost.
+    #[doc(alias = "donate")]
+    pub fn call_owned(&self, x: X) -> Result<Y> {
+        let inputs = x.leaves();
+        if is_exporting() || inputs.iter().any(Tensor::is_traced) {
+            return self.call(&x);
+        }
+        let (signature, traced) = self.trace(&x, &inputs)?;
+        drop(x);
+        let outputs = if traced.function.captures_traced() {
+            traced.run(&inputs)
+        } else {
+            traced.function.run_owned(inputs)
+        };
+        Ok(signature.output.with_leaves(outputs?))
+    }
+
     /// The plan for arguments like these, compiled now if there is none.
     ///
     /// # Errors

@@ -4,8 +4,8 @@ use std::fmt::Write;
 use std::sync::{Arc, OnceLock};
 
 use luxel_core::internal::{
-    Attempt, Call, Charge, Derivatives, Executable, Graph, Meter, Recording, Rule, TensorInternals,
-    ValueId, attempt, enforce_budget, hide_derivatives,
+    Array, Attempt, Call, Charge, Derivatives, Executable, Graph, Meter, Recording, Rule,
+    TensorInternals, ValueId, attempt, enforce_budget, hide_derivatives,
 };
 use luxel_core::{Result, Tensor};
 use smallvec::SmallVec;
@@ -44,6 +44,14 @@ pub struct Code {
     pub constant_bytes: ConstantBytes,
     pub hosts: Vec<Arc<Call>>,
     pub why_not_tiled: Option<String>,
+}
+
+impl Code {
+    fn call_host(&self, index: usize, arrays: Vec<Array>) -> Result<Vec<Array>> {
+        let inputs: Vec<_> = arrays.into_iter().map(Tensor::plain).collect();
+        let outputs = self.hosts[index].apply(&inputs.iter().collect::<Vec<_>>())?;
+        outputs.iter().map(|y| y.array().cloned()).collect()
+    }
 }
 
 /// Like `get_or_try_init`. It holds no lock while `make` runs, since that may wait for a thread
@@ -139,17 +147,18 @@ impl Function {
                 &self.outputs,
             );
         }
-        let Code { executable, hosts, .. } = &**self.code()?;
+        let code = self.code()?;
         let arrays = inputs.iter().map(Tensor::array).collect::<Result<SmallVec<[_; 16]>>>()?;
-        let host = |index: usize, arrays: Vec<_>| {
-            let inputs: Vec<_> = arrays.into_iter().map(Tensor::plain).collect();
-            hosts[index]
-                .apply(&inputs.iter().collect::<Vec<_>>())?
-                .iter()
-                .map(|y| y.array().cloned())
-                .collect::<Result<_>>()
-        };
-        Ok(executable.run(&arrays, &host)?.into_iter().map(Tensor::plain).collect())
+        let outputs = code.executable.run(&arrays, &|index, x| code.call_host(index, x))?;
+        Ok(outputs.into_iter().map(Tensor::plain).collect())
+    }
+
+    /// Runs the plan on plain tensors, whose buffers it may take over.
+    pub fn run_owned(&self, inputs: Vec<Tensor>) -> Result<Vec<Tensor>> {
+        let code = self.code()?;
+        let arrays = inputs.into_iter().map(|x| x.array().cloned()).collect::<Result<_>>()?;
+        let outputs = code.executable.run_owned(arrays, &|index, x| code.call_host(index, x))?;
+        Ok(outputs.into_iter().map(Tensor::plain).collect())
     }
 
     /// The function as one operation, whose derivatives are compiled too.

@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use crate::ensure;
 use crate::error::{OrPanic, Result};
 use crate::tensor::{Tensor, Value};
-use crate::trace::{Call, Flat, Meaning, Node, Rule, apply, needs_values};
+use crate::trace::{Call, Flat, Meaning, Node, Rule, apply, is_staged, needs_values};
 
 /// They are on a trait, since inherent methods would hide those of users' extension traits.
 #[doc(hidden)]
@@ -47,6 +47,9 @@ pub trait TensorInternals: Sized {
         targets: &mut [&mut Self],
         others: &[&Self],
     ) -> Result<()>;
+
+    /// `update_slice`, which reuses a plain tensor's buffer if nothing else can see it.
+    fn update_slice_in_place(&mut self, axis: usize, start: &Self, update: &Self) -> Result<()>;
 
     /// `gather`, at indices that the library made and knows to be in range.
     fn gather_trusted(&self, axis: usize, index: &Self) -> Result<Self>;
@@ -147,6 +150,16 @@ impl TensorInternals for Tensor {
             &mut targets.collect::<Result<SmallVec<[_; 4]>>>()?,
             &others,
         )
+    }
+
+    fn update_slice_in_place(&mut self, axis: usize, start: &Self, update: &Self) -> Result<()> {
+        let index = self.update_indices(axis, start, update)?;
+        let inputs = [&*self, update, &index];
+        if inputs.iter().all(|x| x.node().is_none() && x.has_values()) && !is_staged(&inputs) {
+            return self.array_mut()?.scatter(Cpu::new(), axis, update.array()?, index.array()?);
+        }
+        *self = apply(Primitive::Scatter { axis }, &inputs)?;
+        Ok(())
     }
 
     fn gather_trusted(&self, axis: usize, index: &Self) -> Result<Self> {

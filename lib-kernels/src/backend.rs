@@ -28,6 +28,9 @@ pub trait Backend {
         others: &[&Array],
     ) -> Result<()>;
 
+    /// `Primitive::Scatter` of `(updates, index)`, in a target that is writable.
+    fn scatter(&self, target: &mut Array, inputs: [&Array; 2], axis: usize) -> Result<()>;
+
     /// Copies a row-major array from the host.
     fn upload(&self, array: &Array) -> Result<Memory>;
 
@@ -48,6 +51,15 @@ pub trait Backend {
 pub trait Runner: Send + Sync {
     /// Runs the program that was loaded.
     fn run(&self, program: &Program, arguments: Arguments) -> Result<Vec<Array>>;
+
+    /// Like `run`, and may write to the inputs that nothing else can see.
+    fn run_owned(
+        &self,
+        program: &Program,
+        inputs: Vec<Array>,
+        constants: &[Array],
+        host: Host,
+    ) -> Result<Vec<Array>>;
 
     /// Roughly the host memory of what was prepared.
     fn code_bytes(&self) -> usize;

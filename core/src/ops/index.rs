@@ -50,13 +50,22 @@ impl Tensor {
 
     /// This tensor, with `update` in place of a [`dynamic_slice`](Self::dynamic_slice).
     ///
-    /// In a loop's body, a carry that nothing reads afterwards is changed in place.
+    /// In a loop's body, a carry that nothing reads afterwards is changed in place. So is an argument of
+    /// `Compiled::call_owned` that nothing else reads.
     ///
     /// # Errors
     ///
     /// Like those of `dynamic_slice`, and an update of another type, or of another shape off the axis.
     #[doc(alias = "dynamic_update_slice")]
     pub fn update_slice(&self, axis: usize, start: &Self, update: &Self) -> Result<Self> {
+        apply(
+            Primitive::Scatter { axis },
+            &[self, update, &self.update_indices(axis, start, update)?],
+        )
+    }
+
+    /// The indices at which `update_slice` writes.
+    pub(crate) fn update_indices(&self, axis: usize, start: &Self, update: &Self) -> Result<Self> {
         let len = update.shape().get(axis).copied().unwrap_or(0);
         let index = self.run_indices("update_slice", axis, start, len)?;
         ensure!(
@@ -66,7 +75,7 @@ impl Tensor {
             self.shape(),
             update.shape()
         );
-        apply(Primitive::Scatter { axis }, &[self, update, &index])
+        Ok(index)
     }
 
     /// The indices of `len` whole slices in a row.

@@ -31,5 +31,6 @@ pub(crate) use node::Node;
 pub use node::{Op, Results, apply};
 pub use recording::{InputTotals, Operation, Recording};
 pub use scan::{CarryTag, Feed, Scan, Subgraph, Yield};
+pub(crate) use scope::is_staged;
 pub use scope::{Scope, ScopeKind, hide_derivatives, is_differentiating, seal, tracing_scopes};
 pub use threading::{StateCell, Threading};

@@ -2,6 +2,7 @@
 
 use smallvec::SmallVec;
 
+use super::index::scatter;
 use super::program::CpuRunner;
 use super::simd::Cpu;
 use crate::backend::{Backend, Runner, Task};
@@ -9,7 +10,7 @@ use crate::error::Result;
 use crate::ir::device::Device;
 use crate::ir::dtype::with_element;
 use crate::ir::formula::Formula;
-use crate::ir::program::Program;
+use crate::ir::program::{Program, Write};
 use crate::ir::spec::Spec;
 use crate::memory::array::{Array, Memory};
 use crate::memory::buffer::Buffer;
@@ -60,6 +61,15 @@ impl Backend for Cpu {
             targets.iter_mut().map(|target| target.slice_mut().expect("it is writable"));
         self.run_formula(formula, &sources, &mut outputs);
         Ok(())
+    }
+
+    fn scatter(&self, target: &mut Array, inputs: [&Array; 2], axis: usize) -> Result<()> {
+        let [updates, index] = inputs.map(Array::operand);
+        let along = [axis, target.layout.shape[axis]];
+        let out = target.slice_mut().expect("it is writable");
+        with_element!(out.dtype(), T => {
+            scatter::<T>(updates.typed(), index.typed(), along, Write::Replace, out.typed())
+        })
     }
 
     fn upload(&self, array: &Array) -> Result<Memory> {

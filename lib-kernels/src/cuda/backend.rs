@@ -7,7 +7,7 @@ use super::work::{View, Work};
 use crate::backend::{Backend, Runner, Task};
 use crate::error::Result;
 use crate::ir::formula::Formula;
-use crate::ir::program::Program;
+use crate::ir::program::{Program, Write};
 use crate::ir::spec::Spec;
 use crate::memory::array::{Array, Memory};
 use crate::memory::storage::Storage;
@@ -48,6 +48,13 @@ impl Backend for &'static Gpu {
             }
         }
         Ok(())
+    }
+
+    fn scatter(&self, target: &mut Array, inputs: [&Array; 2], axis: usize) -> Result<()> {
+        let mut work = Work::new(self);
+        let inputs = inputs.map(View::of);
+        work.scatter(inputs.each_ref(), axis, false, Write::Replace, &View::of(target))?;
+        work.finish()
     }
 
     fn upload(&self, array: &Array) -> Result<Memory> {

@@ -24,6 +24,7 @@ mod kernel;
 mod library;
 mod linalg;
 mod lines;
+mod loan;
 mod map;
 mod memory;
 mod nvrtc;

@@ -6,9 +6,10 @@
 //! | `ops`, `window`, `linalg`, `fourier` | The options of operations. |
 //! | `primitive`, `infer` | The closed list of operations, and their shape rules. |
 //! | `formula`, `term`, `fused` | Elementwise functions, and the kernels that apply one to their result. |
-//! | `program`, `trips` | A compiled function: instructions on buffers, and loops. |
+//! | `program`, `trips`, `donation` | A compiled function: instructions on buffers, loops, and the inputs that it can take over. |
 
 pub mod device;
+pub mod donation;
 pub mod dtype;
 pub mod formula;
 pub mod fourier;

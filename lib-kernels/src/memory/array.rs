@@ -35,7 +35,6 @@ pub enum Memory {
 pub struct DeviceMemory {
     pub device: Device,
     pub dtype: DType,
-    #[cfg_attr(not(feature = "cuda"), expect(dead_code))]
     pub address: u64,
     /// Frees the memory when it is dropped.
     pub _owner: Box<dyn Send + Sync>,
@@ -141,6 +140,16 @@ impl Array {
     pub fn as_ndarray<T: Element>(&self) -> Option<ArrayViewD<'_, T>> {
         let Memory::Host(storage) = &*self.memory else { return None };
         Some(borrow_as_ndarray(T::recover(storage.slice())?, &self.layout))
+    }
+
+    /// Where the buffer begins on its device, by which tests tell a write in place from a copy.
+    pub fn address(&self) -> u64 {
+        match &*self.memory {
+            Memory::Device(memory) => memory.address,
+            Memory::Host(_) | Memory::Fill(..) => with_element!(self.spec().dtype, T => {
+                self.operand().typed::<T>().data.as_ptr().addr() as u64
+            }),
+        }
     }
 
     pub(crate) fn is_writable(&mut self) -> bool {

@@ -47,13 +47,24 @@ impl Executable {
 
     /// Runs the program on inputs of the shapes and types that it was made for.
     pub fn run(&self, inputs: &[&Array], host: Host) -> Result<Vec<Array>> {
-        // A GPU fills its copy of a constant input itself.
-        let is_ready = |input: &&Array| input.is_row_major() || input.is_device_fill();
-        if !inputs.iter().all(is_ready) {
+        if !inputs.iter().all(|input| is_ready(input)) {
             let copies = inputs.iter().map(|input| input.contiguous(Cpu::new()));
             let copies = copies.collect::<Result<Vec<_>>>()?;
             return self.run(&copies.iter().collect::<Vec<_>>(), host);
         }
         self.runner.run(&self.program, Arguments { inputs, constants: &self.constants, host })
     }
+
+    /// Like `run`. Where the program would copy an input that nothing else can see, it takes its buffer.
+    pub fn run_owned(&self, mut inputs: Vec<Array>, host: Host) -> Result<Vec<Array>> {
+        for input in inputs.iter_mut().filter(|input| !is_ready(input)) {
+            *input = input.contiguous(Cpu::new())?;
+        }
+        self.runner.run_owned(&self.program, inputs, &self.constants, host)
+    }
+}
+
+/// A GPU fills its copy of a constant input itself.
+fn is_ready(input: &Array) -> bool {
+    input.is_row_major() || input.is_device_fill()
 }

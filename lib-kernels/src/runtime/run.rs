@@ -76,6 +76,18 @@ impl Array {
         drop(inputs);
         with_backend(cpu, device, |backend| backend.update(formula, targets, others))
     }
+
+    /// `Primitive::Scatter` into this array. It keeps its buffer only if nothing else can see that.
+    /// After an index out of range, a GPU may have written at the other indices.
+    pub fn scatter(&mut self, cpu: Cpu, axis: usize, updates: &Self, index: &Self) -> Result<()> {
+        let primitive = Primitive::Scatter { axis };
+        if !self.is_writable() {
+            return Self::apply(cpu, &primitive, &[self, updates, index]).map(|y| *self = y);
+        }
+        let device = primitive.infer(&specs(&[self, updates, index]))?.device;
+        with_backend(cpu, device, |backend| backend.scatter(self, [updates, index], axis))
+            .map_err(|e| e.during(primitive))
+    }
 }
 
 fn specs<'a>(inputs: &[&'a Array]) -> Few<SpecRef<'a>> {

@@ -1,5 +1,6 @@
 //! Runs a [`Program`] on the host.
 
+mod donated;
 mod iteration;
 mod joints;
 mod narrow;
@@ -9,6 +10,7 @@ mod step;
 mod tiles;
 mod totals;
 
+use donated::Donated;
 use prepared::{Prepared, Step};
 use smallvec::SmallVec;
 
@@ -46,6 +48,7 @@ struct Workspace {
     bodies: Vec<Workspace>,
     /// The arena and the tapes, if this is the body of a narrow loop.
     narrow: Vec<Slot>,
+    donated: Donated,
 }
 
 /// The working memory of kernels, for each float type.
@@ -125,10 +128,13 @@ impl CpuRunner {
         self.idle.put(scratch);
         cache::enforce_budget();
     }
-}
 
-impl Runner for CpuRunner {
-    fn run(&self, main: &Program, arguments: Arguments) -> Result<Vec<Array>> {
+    fn run_main(
+        &self,
+        main: &Program,
+        arguments: Arguments,
+        donated: Donated,
+    ) -> Result<Vec<Array>> {
         let Arguments { inputs, constants, host } = arguments;
         let slices: SmallVec<[_; 16]> =
             inputs.iter().map(|input| input.row_major_slice()).collect();
@@ -136,12 +142,31 @@ impl Runner for CpuRunner {
         let mut scratch = self.take_scratch();
         let workspace = &mut scratch.workspace;
         workspace.slots.resize_with(main.slots.len(), Slot::default);
+        workspace.donated = donated;
         run_instructions(context, Some(host), main, &self.prepared, workspace)?;
 
         let mut take = |slot: usize| workspace.slots[slot].0.take().expect("an output is written");
         let outputs = arguments.arrays(&main.outputs, |slot| Ok(Memory::Host(take(slot))));
         self.keep_scratch(scratch);
         outputs
+    }
+}
+
+impl Runner for CpuRunner {
+    fn run(&self, main: &Program, arguments: Arguments) -> Result<Vec<Array>> {
+        self.run_main(main, arguments, Donated::default())
+    }
+
+    fn run_owned(
+        &self,
+        main: &Program,
+        mut inputs: Vec<Array>,
+        constants: &[Array],
+        host: Host,
+    ) -> Result<Vec<Array>> {
+        let donated = Donated::new(main, &self.prepared, &mut inputs)?;
+        let inputs = &Vec::from_iter(&inputs);
+        self.run_main(main, Arguments { inputs, constants, host }, donated)
     }
 
     fn code_bytes(&self) -> usize {

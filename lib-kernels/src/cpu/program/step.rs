@@ -39,9 +39,16 @@ pub(super) fn run(
             let values = x.as_slice().expect("the input is row-major");
             fold(cpu, op, values, [x.shape()[1], x.shape()[2]], out.resized(len)?);
         }),
-        Kernel::Copy(to, write) => {
-            transfer(cpu, context.read(slots, &inputs[0]), out.resized_as(dtype, len)?, to, *write)
-        }
+        Kernel::Copy(to, write) => match workspace.donated.take(&inputs[0]) {
+            Some(buffer) => out.0 = Some(buffer),
+            None => transfer(
+                cpu,
+                context.read(slots, &inputs[0]),
+                out.resized_as(dtype, len)?,
+                to,
+                *write,
+            ),
+        },
         &Kernel::Scatter { axis, write, ref shape, .. } => with_element!(dtype, T => {
             let [updates, index] = [0, 1].map(|input| context.read(slots, &inputs[input]));
             scatter::<T>(updates.typed(), index.typed(), [axis, shape[axis]], write, out.resized(len)?)
