@@ -1,5 +1,7 @@
 //! Multi-head attention, and the transformer block.
 
+use std::ops::Range;
+
 use luxel_core::{Mode, Params, Result, Rng, State, Tensor, Tree, ensure};
 use luxel_weight_init::Init;
 
@@ -8,13 +10,17 @@ use crate::functional::{AttentionOptions, attention, check_rate, dense};
 use crate::leaf::{Declared, Leaf, expect_features, leaf_layers, param, within_fan};
 use crate::{Activation, Dense, Dropout, Fields, Layer, LayerNorm};
 
+const WEIGHTS: [&str; 3] = ["q_proj_weight", "k_proj_weight", "v_proj_weight"];
+
 /// Self-attention: the input is projected to queries, keys and values, each head attends on its own
 /// slice of them, and the heads' results are projected together.
 ///
 /// - Input and output `[batch, length, width]`. [`with_inputs`](Self::with_inputs) also takes a
 ///   mask, and keys and values of their own.
 /// - Parameters: `in_proj_weight` `[3 · width, width]` (Glorot uniform), `in_proj_bias` (zeros),
-///   `out_proj.weight` (uniform within 1 / √width) and `out_proj.bias` (zeros).
+///   `out_proj.weight` (uniform within 1 / √width) and `out_proj.bias` (zeros). If any
+///   [input](Self::memory_widths) or [projection](Self::projected_widths) has another width, `q_proj_weight`,
+///   `k_proj_weight` and `v_proj_weight` replace the first, as in PyTorch.
 /// - State: a random `key`, if there is dropout.
 ///
 /// ```
@@ -29,6 +35,8 @@ use crate::{Activation, Dense, Dropout, Fields, Layer, LayerNorm};
 #[derive(Clone, Debug)]
 pub struct MultiHeadAttention {
     width: usize,
+    memory_widths: [usize; 2],
+    projected_widths: [usize; 2],
     heads: usize,
     has_bias: bool,
     is_causal: bool,
@@ -49,7 +57,8 @@ impl AttentionInput {
         Self { query: query.clone(), memory: None, mask: None }
     }
 
-    /// Attends to these keys and values instead, both `[batch, keys, width]`.
+    /// Attends to these keys and values instead, both `[batch, keys, width]` unless the layer has other
+    /// [`memory_widths`](MultiHeadAttention::memory_widths).
     #[must_use]
     pub fn memory(self, key: &Tensor, value: &Tensor) -> Self {
         Self { memory: Some([key.clone(), value.clone()]), ..self }
@@ -65,7 +74,30 @@ impl AttentionInput {
 impl MultiHeadAttention {
     /// A layer with this many heads, which must divide the width.
     pub fn new(width: usize, heads: usize) -> Self {
-        Self { width, heads, has_bias: true, is_causal: false, dropout: 0.0 }
+        Self {
+            width,
+            memory_widths: [width; 2],
+            projected_widths: [width; 2],
+            heads,
+            has_bias: true,
+            is_causal: false,
+            dropout: 0.0,
+        }
+    }
+
+    /// Sets the widths of the keys and the values in [`AttentionInput::memory`].
+    #[must_use]
+    #[doc(alias("kdim", "vdim"))]
+    pub fn memory_widths(self, key: usize, value: usize) -> Self {
+        Self { memory_widths: [key, value], ..self }
+    }
+
+    /// Sets the width that queries and keys are projected to, and that of the values, over all heads. The heads
+    /// must divide both, and then need not divide the layer's width.
+    #[must_use]
+    #[doc(alias("qk_dim", "v_dim"))]
+    pub fn projected_widths(self, query_key: usize, value: usize) -> Self {
+        Self { projected_widths: [query_key, value], ..self }
     }
 
     /// Leaves out both biases.
@@ -91,15 +123,48 @@ impl MultiHeadAttention {
         CrossAttention(self)
     }
 
+    /// As in PyTorch, the three projections are one matrix if all their inputs and outputs have the layer's width.
+    fn is_packed(&self) -> bool {
+        [self.memory_widths, self.projected_widths] == [[self.width; 2]; 2]
+    }
+
+    /// The input and output widths of the projections to queries, keys and values.
+    fn projections(&self) -> [[usize; 2]; 3] {
+        let ([key, value], [query_key, projected_value]) =
+            (self.memory_widths, self.projected_widths);
+        [[self.width, query_key], [key, query_key], [value, projected_value]]
+    }
+
+    /// Some of those projections, side by side. They can be several only if the layer is packed.
+    fn project(&self, x: &Tensor, parts: Range<usize>, ps: &Params) -> Result<Tensor> {
+        let start =
+            |part: usize| self.projections()[..part].iter().map(|[_, out]| out).sum::<usize>();
+        let rows = |name: &str| ps[name].slice(0, start(parts.start)..start(parts.end));
+        let weight = if self.is_packed() {
+            rows("in_proj_weight")
+        } else {
+            ps[WEIGHTS[parts.start]].clone()
+        };
+        dense(
+            x,
+            &weight,
+            self.has_bias.then(|| rows("in_proj_bias")).as_ref(),
+            &Activation::Identity,
+        )
+    }
+
     fn attend(&self, input: &AttentionInput, ps: &Params, st: &mut State) -> Result<Tensor> {
-        let (&Self { width, heads, .. }, AttentionInput { query, memory, mask }) = (self, input);
-        ensure!(
-            heads > 0 && width.is_multiple_of(heads),
-            Config,
-            "{heads} heads do not divide a width of {width}"
-        );
+        let (heads, AttentionInput { query, memory, mask }) = (self.heads, input);
+        for width in self.projected_widths {
+            ensure!(
+                heads > 0 && width.is_multiple_of(heads),
+                Config,
+                "{heads} heads do not divide a width of {width}"
+            );
+        }
         check_rate(self.dropout)?;
-        for x in [query].into_iter().chain(memory.iter().flatten()) {
+        let [key, value] = memory.as_ref().map_or([query; 2], <[_; 2]>::each_ref);
+        for (x, [width, _]) in [query, key, value].into_iter().zip(self.projections()) {
             ensure!(
                 x.rank() == 3,
                 Shape,
@@ -108,27 +173,19 @@ impl MultiHeadAttention {
             );
             expect_features(x, &[width])?;
         }
-        let project = |x: &Tensor, name: &str, parts: std::ops::Range<usize>| {
-            let part = |suffix: &str| {
-                ps[&format!("{name}{suffix}")].slice(0, parts.start * width..parts.end * width)
-            };
-            dense(
-                x,
-                &part("weight"),
-                self.has_bias.then(|| part("bias")).as_ref(),
-                &Activation::Identity,
-            )
+        let projected = if memory.is_none() && self.is_packed() {
+            self.project(query, 0..3, ps)?.split(2, [self.width; 3])
+        } else {
+            [
+                self.project(query, 0..1, ps)?,
+                self.project(key, 1..2, ps)?,
+                self.project(value, 2..3, ps)?,
+            ]
         };
-        let projected = match memory {
-            None => project(query, "in_proj_", 0..3)?.split(2, [width; 3]),
-            Some([key, value]) => [
-                project(query, "in_proj_", 0..1)?,
-                project(key, "in_proj_", 1..2)?,
-                project(value, "in_proj_", 2..3)?,
-            ],
-        };
-        let [q, k, v] = projected
-            .map(|x| x.reshape([x.shape()[0], x.shape()[1], heads, width / heads]).swap_axes(1, 2));
+        let [q, k, v] = projected.map(|x| {
+            let [batch, length, width] = x.dims();
+            x.reshape([batch, length, heads, width / heads]).swap_axes(1, 2)
+        });
         let mut options = mask.iter().fold(AttentionOptions::default(), AttentionOptions::mask);
         if self.is_causal {
             options = options.causal();
@@ -136,11 +193,10 @@ impl MultiHeadAttention {
         if self.dropout > 0.0 && st.mode() == Mode::Train {
             options = drawing(st, query, |rng| Ok(options.dropout(self.dropout, rng)))?;
         }
-        project(
-            &attention(&q, &k, &v, &options)?.swap_axes(1, 2).reshape(query.shape()),
-            "out_proj.",
-            0..1,
-        )
+        let shape = [query.shape()[0], query.shape()[1], self.projected_widths[1]];
+        let y = attention(&q, &k, &v, &options)?.swap_axes(1, 2).reshape(shape);
+        let bias = self.has_bias.then(|| &ps["out_proj.bias"]);
+        dense(&y, &ps["out_proj.weight"], bias, &Activation::Identity)
     }
 }
 
@@ -150,13 +206,20 @@ impl Leaf for MultiHeadAttention {
     }
 
     fn params(&self) -> Vec<Declared> {
-        let width = self.width;
-        let all = [
-            param("in_proj_weight", [3 * width, width], Init::glorot_uniform()),
-            param("in_proj_bias", [3 * width], Init::zeros()),
-            param("out_proj.weight", [width, width], within_fan(width)),
+        let (width, [query_key, value]) = (self.width, self.projected_widths);
+        let weight = |(name, [inputs, outputs]): (&str, [usize; 2])| {
+            param(name, [outputs, inputs], Init::glorot_uniform())
+        };
+        let mut all: Vec<_> = if self.is_packed() {
+            vec![weight(("in_proj_weight", [width, 3 * width]))]
+        } else {
+            WEIGHTS.into_iter().zip(self.projections()).map(weight).collect()
+        };
+        all.extend([
+            param("in_proj_bias", [2 * query_key + value], Init::zeros()),
+            param("out_proj.weight", [width, value], within_fan(value)),
             param("out_proj.bias", [width], Init::zeros()),
-        ];
+        ]);
         all.into_iter().filter(|param| self.has_bias || !param.name.ends_with("bias")).collect()
     }
 

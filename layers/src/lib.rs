@@ -31,6 +31,7 @@ mod conv;
 mod dropout;
 pub mod functional;
 pub mod graph;
+mod key_value_cache;
 mod leaf;
 mod long;
 mod names;
@@ -54,6 +55,7 @@ pub use container::{
 };
 pub use conv::*;
 pub use dropout::{AlphaDropout, Dropout, VariationalDropout};
+pub use key_value_cache::KeyValueCache;
 pub use luxel_core::Layer;
 pub use luxel_core::internal::{Padding, PerAxis, Window};
 pub use luxel_macros::Layer;

@@ -47,7 +47,7 @@ pub fn apply(call: Call, mode: Mode, given: &Named) -> Result<(Named, Named)> {
             output("h", Some(carry.hidden));
             output("c", carry.memory);
         }
-        "multi_head_attention" => {
+        "multi_head_attention" | "memory_attention" => {
             let [key, value] = ["key", "value"].map(|name| inputs.get(name).unwrap_or(x));
             let input = AttentionInput::new(x);
             let input = if inputs.contains_key("key") || inputs.contains_key("value") {
@@ -140,7 +140,7 @@ pub fn layer(call: Call) -> Result<Arc<dyn Layer>> {
         "layer_norm" => Arc::new(norm!(LayerNorm::new(shape()))),
         "rms_norm" => Arc::new(norm!(RmsNorm::new(shape()))),
         "rnn" | "gru" | "lstm" => Arc::new(recurrent(call)?),
-        "multi_head_attention" => Arc::new(attention(call)),
+        "multi_head_attention" | "projected_attention" => Arc::new(attention(call)),
         "activation" => Arc::new(activation()?),
         "flatten" => Arc::new(Flatten),
         "chain" => Arc::new(
@@ -168,5 +168,10 @@ fn recurrent(call: Call) -> Result<Recurrent> {
 
 fn attention(call: Call) -> MultiHeadAttention {
     let layer = MultiHeadAttention::new(call.size("embed_dim"), call.size("num_heads"));
+    let layer = match call.op() {
+        "memory_attention" => layer.memory_widths(call.size("kdim"), call.size("vdim")),
+        "projected_attention" => layer.projected_widths(call.size("qk_dim"), call.size("v_dim")),
+        _ => layer,
+    };
     unless!(call, "bias", if call.flag("causal") { layer.causal() } else { layer }, without_bias)
 }

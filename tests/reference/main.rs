@@ -1,5 +1,6 @@
 //! Runs the reference cases that `README.md` describes.
 
+mod attention;
 mod c;
 #[path = "../support/c_host.rs"]
 mod c_host;

@@ -1,9 +1,10 @@
 //! The group `ops`.
 
 use luxel::Axes;
-use luxel::functional::{AttentionOptions, attention, bias_activation, conv, dense};
+use luxel::functional::{bias_activation, conv, dense};
 use luxel::prelude::*;
 
+use crate::attention;
 use crate::call::Call;
 use crate::case::Named;
 
@@ -130,19 +131,9 @@ pub fn apply(call: Call, inputs: &Named) -> Result<Tensor> {
         "bias_activation" => {
             bias_activation(x().clone(), inputs.get("bias"), axis(), &activation()?)?
         }
-        "attention" => {
-            let options = inputs
-                .get("mask")
-                .into_iter()
-                .fold(AttentionOptions::default(), AttentionOptions::mask);
-            let options = if call.flag("causal") { options.causal() } else { options };
-            attention(
-                &inputs["q"],
-                &inputs["k"],
-                &inputs["v"],
-                &options.scale(call.number("scale")),
-            )?
-        }
+        "attention" => attention::plain(call, inputs)?,
+        "cached_attention" => attention::cached(call, inputs)?,
+        "rotary" => attention::rotary(call, inputs)?,
         _ => call.activation()?.call(x()),
     })
 }

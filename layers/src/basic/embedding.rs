@@ -117,7 +117,7 @@ impl Leaf for SinusoidalEmbedding {
 /// Turns pair i of the features at position t by the angle t · base^(−2i / width) (Su et al., 2021).
 ///
 /// Input and output `[.., length, width]`. Pair i is features i and i + width / 2, unless they are
-/// interleaved. No parameters or state.
+/// interleaved. No parameters or state. [`rotate`](Self::rotate) takes the positions as a tensor.
 ///
 /// ```
 /// # use luxel_core::{DType::*, *};
@@ -134,12 +134,13 @@ pub struct RotaryEmbedding {
     base: f64,
     offset: usize,
     is_interleaved: bool,
+    frequencies: Option<Vec<f64>>,
 }
 
 impl RotaryEmbedding {
     /// An embedding of this even width.
     pub fn new(width: usize) -> Self {
-        Self { width, base: DEFAULT_BASE, offset: 0, is_interleaved: false }
+        Self { width, base: DEFAULT_BASE, offset: 0, is_interleaved: false, frequencies: None }
     }
 
     /// Sets the base, which is 10,000 by default.
@@ -159,15 +160,35 @@ impl RotaryEmbedding {
     pub fn interleaved(self) -> Self {
         Self { is_interleaved: true, ..self }
     }
-}
 
-impl Leaf for RotaryEmbedding {
-    fn label(&self) -> String {
-        format!("RotaryEmbedding({})", self.width)
+    /// Sets each pair's angle per position, in place of the powers of the base. Long contexts rescale them.
+    #[must_use]
+    pub fn frequencies(self, frequencies: impl IntoIterator<Item = f64>) -> Self {
+        Self { frequencies: Some(frequencies.into_iter().collect()), ..self }
     }
 
-    fn forward(&self, x: &Tensor, _: &Params, _: &mut State) -> Result<Tensor> {
-        let frequencies = frequencies(self.width, self.base)?;
+    /// The layer's result at these positions plus the offset. They are integers or floats that broadcast to
+    /// `[.., length]`, and may be traced, so that one compiled plan serves every position.
+    ///
+    /// ```
+    /// # use luxel_core::{DType::*, *};
+    /// # use luxel_layers::*;
+    /// let y = RotaryEmbedding::new(2).rotate(&Tensor::from([[1.0, 0.0]]), &Tensor::from([7_i64]))?;
+    /// assert!((y - Tensor::from([7_f64.cos(), 7_f64.sin()])).norm(..).item()? < 1e-15);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If an option is impossible, `x` is not floats of shape `[.., length, width]`, or the positions are `bool`,
+    /// do not broadcast or are on another device.
+    pub fn rotate(&self, x: &Tensor, positions: &Tensor) -> Result<Tensor> {
+        self.check_positions(x, positions)
+            .and_then(|()| self.turned(x, positions))
+            .map_err(|error| error.during(self.label()))
+    }
+
+    fn check_input(&self, x: &Tensor) -> Result<()> {
         ensure!(
             x.rank() >= 2,
             Shape,
@@ -175,11 +196,50 @@ impl Leaf for RotaryEmbedding {
             self.width,
             x.shape()
         );
-        expect_features(x, &[self.width])?;
+        expect_features(x, &[self.width])
+    }
+
+    fn check_positions(&self, x: &Tensor, positions: &Tensor) -> Result<()> {
+        self.check_input(x)?;
+        let (given, rows) = (positions.spec(), &x.shape()[..x.rank() - 1]);
+        ensure!(given.dtype != DType::Bool, DType, "the positions must be numbers, got {given}");
+        ensure!(
+            given.device == x.device(),
+            Device,
+            "the input is on {} but the positions are on {}",
+            x.device(),
+            given.device
+        );
+        let mut lens = given.shape.iter().rev().zip(rows.iter().rev());
+        let fits =
+            given.shape.len() <= rows.len() && lens.all(|(len, wanted)| len == wanted || *len == 1);
+        ensure!(fits, Shape, "positions of shape {:?} do not broadcast to {rows:?}", given.shape);
+        Ok(())
+    }
+
+    fn pair_frequencies(&self) -> Result<Tensor> {
+        let powers = frequencies(self.width, self.base)?;
+        let Some(given) = &self.frequencies else { return Ok(powers) };
+        ensure!(
+            given.len() == powers.len(),
+            Config,
+            "expected {} frequencies, one for each pair, got {}",
+            powers.len(),
+            given.len()
+        );
+        ensure!(
+            given.iter().all(|x| x.is_finite()),
+            Config,
+            "the frequencies must be finite, got {given:?}"
+        );
+        Ok(given.clone().into())
+    }
+
+    /// The angles are in `f64`, since late positions would lose digits in `f32`.
+    fn turned(&self, x: &Tensor, positions: &Tensor) -> Result<Tensor> {
         let last = x.rank() - 1;
-        let angles = (Tensor::arange(x.shape()[last - 1]).cast(DType::F64) + self.offset as f64)
-            .unsqueeze(1)
-            * frequencies;
+        let angles = (positions.cast(DType::F64) + self.offset as f64).unsqueeze(positions.rank())
+            * self.pair_frequencies()?.on(positions.device());
         let [cos, sin] =
             [angles.cos(), angles.sin()].map(|factor| factor.cast(x.dtype()).on(x.device()));
         let turned = |[a, b]: [Tensor; 2]| [&a * &cos - &b * &sin, a * &sin + b * &cos];
@@ -192,6 +252,18 @@ impl Leaf for RotaryEmbedding {
         } else {
             concat(turned(x.split(last, [self.width / 2; 2])), last)
         })
+    }
+}
+
+impl Leaf for RotaryEmbedding {
+    fn label(&self) -> String {
+        format!("RotaryEmbedding({})", self.width)
+    }
+
+    fn forward(&self, x: &Tensor, _: &Params, _: &mut State) -> Result<Tensor> {
+        frequencies(self.width, self.base)?;
+        self.check_input(x)?;
+        self.turned(x, &Tensor::arange(x.shape()[x.rank() - 2]))
     }
 }
 

@@ -16,6 +16,7 @@ mod stft;
 
 pub use affine::{bias_activation, conv, dense};
 pub use attention::{AttentionOptions, attention, attention_weights};
+pub(crate) use attention::{attend_unpadded, check_attention};
 pub(crate) use gate::{check_rate, dropout_factors};
 pub use gate::{dropout, glu};
 pub use grid::{GridSampleOptions, grid_sample};

@@ -44,10 +44,29 @@ pub fn scores(q: &Tensor, k: &Tensor, v: &Tensor, options: &AttentionOptions) ->
         options.mask.as_ref().map(|mask| aligned("mask", mask, DType::Bool, &shape)).transpose()?;
     let bias =
         options.bias.as_ref().map(|bias| aligned("bias", bias, q.dtype(), &shape)).transpose()?;
-    Ok(Scores { shape, device: q.device(), group, scale, is_causal: options.is_causal, mask, bias })
+    let scores = Scores {
+        shape,
+        device: q.device(),
+        group,
+        scale,
+        is_causal: options.is_causal,
+        mask,
+        bias,
+    };
+    options.positions.iter().try_fold(scores, causal_at)
 }
 
-/// A mask or a bias, with as many axes as the scores.
+/// Hides the keys after each query's position.
+pub fn causal_at(scores: Scores, positions: &Tensor) -> Result<Scores> {
+    let (device, other, last) = (scores.device, positions.device(), scores.shape.len() - 1);
+    ensure!(other == device, Device, "attention: arguments are on both {device} and {other}");
+    let positions = aligned("tensor of positions", positions, DType::I64, &scores.shape[..last])?;
+    let causal = Tensor::arange(scores.keys()).on(device).less_equal(positions.unsqueeze(last));
+    let mask = Some(scores.mask.iter().fold(causal, |causal, mask| causal & mask));
+    Ok(Scores { mask, ..scores })
+}
+
+/// A tensor with as many axes as the shape that it must broadcast to.
 fn aligned(name: &str, x: &Tensor, dtype: DType, scores: &[usize]) -> Result<Tensor> {
     let (spec, shape) = (x.spec(), x.shape());
     ensure!(spec.dtype == dtype, DType, "attention: the {name} must be {dtype}, got {spec}");

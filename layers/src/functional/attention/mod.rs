@@ -20,6 +20,7 @@ pub struct AttentionOptions {
     mask: Option<Tensor>,
     bias: Option<Tensor>,
     is_causal: bool,
+    positions: Option<Tensor>,
     scale: Option<f64>,
     dropout: Option<(f64, Rng)>,
 }
@@ -40,7 +41,14 @@ impl AttentionOptions {
     /// Lets a query see only keys whose index is at most its own.
     #[must_use]
     pub fn causal(self) -> Self {
-        Self { is_causal: true, ..self }
+        Self { is_causal: true, positions: None, ..self }
+    }
+
+    /// Lets a query see only keys whose index is at most its position, in place of [`causal`](Self::causal). The
+    /// positions are `i64` that broadcast to `[.., queries]`. They make a mask, with a flag for each query and key.
+    #[must_use]
+    pub fn causal_at(self, positions: &Tensor) -> Self {
+        Self { is_causal: false, positions: Some(positions.clone()), ..self }
     }
 
     /// Drops the attention's weights with this rate.
@@ -76,11 +84,36 @@ impl AttentionOptions {
 ///
 /// # Errors
 ///
-/// If the shapes are not these, the tensors are not floats of one type, the mask is not `bool`, it or
-/// the bias does not broadcast, two devices are mixed, or the dropout rate is outside [0, 1].
+/// If the shapes are not these, the tensors are not floats of one type, the mask is not `bool`, the positions
+/// are not `i64`, they or the bias do not broadcast, two devices are mixed, or the dropout rate is outside [0, 1].
 pub fn attention(q: &Tensor, k: &Tensor, v: &Tensor, options: &AttentionOptions) -> Result<Tensor> {
     let scores = checks::scores(q, k, v, options)?;
     let [k, v] = [k, v].map(|x| without_padding(&scores, x));
+    attend(&scores, [q, &k, &v], options)
+}
+
+/// What [`attention`] refuses.
+pub(crate) fn check_attention(
+    q: &Tensor,
+    k: &Tensor,
+    v: &Tensor,
+    options: &AttentionOptions,
+) -> Result<()> {
+    checks::scores(q, k, v, options).map(drop)
+}
+
+/// Attention that is also causal at these positions. It does not hide a NaN in a masked key, which would take a copy
+/// of them all.
+pub(crate) fn attend_unpadded(
+    [q, k, v]: [&Tensor; 3],
+    options: &AttentionOptions,
+    positions: &Tensor,
+) -> Result<Tensor> {
+    let scores = Scores { is_causal: false, ..checks::scores(q, k, v, options)? };
+    attend(&checks::causal_at(scores, positions)?, [q, k, v], options)
+}
+
+fn attend(scores: &Scores, [q, k, v]: [&Tensor; 3], options: &AttentionOptions) -> Result<Tensor> {
     let (queries, keys) = (scores.queries(), scores.keys());
     let is_long =
         queries >= MIN_BLOCKED_QUERIES && queries.saturating_mul(keys) >= MIN_BLOCKED_SCORES;
@@ -88,16 +121,16 @@ pub fn attention(q: &Tensor, k: &Tensor, v: &Tensor, options: &AttentionOptions)
     if is_long
         && options.dropout.is_none()
         && !is_exporting()
-        && ![q, &k, &v].iter().any(|x| x.is_empty())
+        && ![q, k, v].iter().any(|x| x.is_empty())
     {
         let has_kernel = q.device() == Device::Cpu && scores.bias.is_none();
         return if has_kernel {
-            kernel::attend(&scores, [q, &k, &v])
+            kernel::attend(scores, [q, k, v])
         } else {
-            scores.attend_in_blocks([q, &k, &v])
+            scores.attend_in_blocks([q, k, v])
         };
     }
-    let y = scores.attend([q, &k, &v], None, options.dropout.as_ref())?;
+    let y = scores.attend([q, k, v], None, options.dropout.as_ref())?;
     Ok(named(y, || {
         let mask = scores.mask.as_ref().and_then(|_| scores.visible(None));
         let is_causal = scores.is_causal && mask.is_none();
