@@ -44,7 +44,7 @@ pub use luxel_core::internal::Tree;
 pub use luxel_core::{
     Axes, Bound, Complex, CudaMatmul, DType, Description, Device, Element, Entry, Error, ErrorKind,
     Layer, Literal, Mode, NumericalFault, Operand, PadMode, Params, Result, Rng, State, Tensor,
-    TreePath, cached_bytes, concat, einsum, keep, meshgrid, ndarray, release_cached_memory,
+    TreePath, cached_bytes, concat, einsum, half, keep, meshgrid, ndarray, release_cached_memory,
     set_cache_budget, set_cuda_matmul, set_max_threads, stack, template,
 };
 pub use luxel_device_utils::*;

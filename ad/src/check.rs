@@ -1,7 +1,7 @@
 //! Checking derivatives against finite differences.
 
 use luxel_core::internal::{FloatType, TensorInternals};
-use luxel_core::{DType, Device, Result, Rng, Tensor, Tree, ensure};
+use luxel_core::{DType, Device, Error, ErrorKind, Result, Rng, Tensor, Tree, ensure};
 
 use crate::forward::jvp;
 use crate::reverse::vjp;
@@ -84,6 +84,11 @@ impl DerivativeCheck {
         let narrowest = narrowest.unwrap_or(FloatType::F64);
         let epsilon = narrowest.epsilon();
         let [step, tolerance] = match narrowest {
+            FloatType::BF16 | FloatType::F16 => {
+                let message =
+                    "differences are too coarse in half precision; check the gradient in f64";
+                return Err(Error::new(ErrorKind::DType, message));
+            }
             FloatType::F32 => [2e-3, 1e-2],
             FloatType::F64 => [1e-6, 1e-6],
         };

@@ -44,6 +44,10 @@ pub enum Opcode {
     },
     /// `(x, sources, targets, weights)`: a `ScatterAdd` of the scaled rows that a `Gather` would take.
     SparseProduct,
+    /// A `MatMul` in `f32` that reads its factors in half precision.
+    HalfProduct {
+        transposed: [bool; 2],
+    },
     Host(usize),
     /// Over tiles.
     Loop(usize),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use luxel_core::internal::{
     self as core, Attempt, Call, Cpu, Decomposition, Formula, Primitive, Recording, Rule, Scan,
-    Spec, Step, Subgraph, Switches, TensorInternals, Trips, ValueId, ViewId, attempt,
+    Spec, Step, Subgraph, Switches, TensorInternals, Trips, ValueId, ViewId, Yield, attempt,
     hide_derivatives,
 };
 use luxel_core::{DType, Result, Tensor};
@@ -141,6 +141,7 @@ impl Importer {
 
     /// Expands an activation, so that it shares its work with its slope.
     fn formula(&mut self, formula: &Formula, x: Id) -> Id {
+        let (dtype, x) = (self.graph[x].spec.dtype, self.graph.widened(x));
         let (spec, mut ids) = (self.graph[x].spec.clone(), Vec::<Id>::new());
         for &step in formula.steps() {
             let mut apply = |primitive, arguments: &[usize]| {
@@ -157,14 +158,21 @@ impl Importer {
                 Step::Constant(bits) => self.graph.fill(f64::from_bits(bits), spec.clone()),
             });
         }
-        ids[formula.outputs()[0]]
+        self.graph.cast(ids[formula.outputs()[0]], dtype)
     }
 
     /// Gives `None` for members that are to run as a whole batch.
     fn scan(&mut self, scan: &Scan, arguments: &[Id]) -> Result<Option<Vec<Id>>> {
         let Subgraph { graph: recorded, inputs, outputs } = &*scan.body;
         let outer = std::mem::take(&mut self.graph);
-        self.graph.outputs = self.inline_on_inputs(recorded, inputs, outputs)?;
+        let mut ends = self.inline_on_inputs(recorded, inputs, outputs)?;
+        let dtypes: Vec<_> = ends.iter().map(|&id| self.graph[id].spec.dtype).collect();
+        for (end, _) in
+            ends.iter_mut().zip(&scan.yields).filter(|(_, kind)| **kind == Yield::Summed)
+        {
+            *end = self.graph.widened(*end);
+        }
+        self.graph.outputs = ends;
         let body = std::mem::replace(&mut self.graph, outer);
         let Scan { trips, is_over_members, .. } = *scan;
         if let (Trips::Fixed(count), true) = (trips, is_over_members)
@@ -173,10 +181,11 @@ impl Importer {
             return Ok(None);
         }
         let (feeds, yields) = (scan.feeds.clone(), scan.yields.clone());
-        let mut results =
+        let results =
             self.graph.scan(ScanGraph { trips, is_over_members, feeds, yields, body }, arguments);
-        results.truncate(scan.yields.len());
-        Ok(Some(results))
+        Ok(Some(
+            results.into_iter().zip(dtypes).map(|(y, dtype)| self.graph.cast(y, dtype)).collect(),
+        ))
     }
 
     /// Inlines a call, unless it is a loop, names a composite, or has a body that reads values.

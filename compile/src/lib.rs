@@ -22,6 +22,7 @@ mod dataflow;
 mod fallbacks;
 mod footprint;
 mod function;
+mod halves;
 mod import;
 mod lanes;
 mod listing;

@@ -3,7 +3,9 @@
 use std::fmt::{self, Display, Formatter};
 use std::sync::Arc;
 
-use luxel_core::internal::{Access, Call, Instruction, Kernel, Program, Source, Trips, Write};
+use luxel_core::internal::{
+    Access, Call, Instruction, Kernel, Primitive, Program, Source, Trips, Write,
+};
 
 use crate::dataflow::{Dataflow, Id, Opcode, Tables};
 use crate::tile::TiledLoop;
@@ -34,6 +36,7 @@ impl GraphListing<'_> {
             Opcode::Mask => "mask".to_owned(),
             Opcode::Biased(primitive) => format!("{}+bias", primitive.label()),
             Opcode::SparseProduct => "sparse_product".to_owned(),
+            &Opcode::HalfProduct { transposed } => Primitive::MatMul { transposed }.label(),
             Opcode::Pack => "pack".to_owned(),
             Opcode::Fence(index) => format!("checkpoint {index}"),
             Opcode::Term(sum, primitive) => format!("sum {sum} += {}", primitive.label()),

@@ -4,6 +4,7 @@ use luxel_core::internal::{Graph, Program, ValueId};
 use luxel_core::{Device, Result};
 
 use crate::dataflow::{Dataflow, Tables};
+use crate::halves::narrow_products;
 use crate::import::import;
 use crate::lanes::put_members_in_lanes;
 use crate::lower::lower;
@@ -26,13 +27,17 @@ pub struct Compilation {
 type Pass = fn(Dataflow, &mut Compilation) -> Dataflow;
 
 /// They run after `import`, which builds the graph, and before `lower`, which makes it a program.
-const PASSES: [(&str, Pass); 8] = [
+const PASSES: [(&str, Pass); 9] = [
     ("lanes", |graph, unit| put_members_in_lanes(prune(graph), &mut unit.tables)),
     ("scans", |graph, _| simplify_scans(graph)),
     ("repeats", |graph, unit| mark_checkpoint_repeats(graph, &mut unit.tables)),
     ("sparse", |graph, unit| match unit.place() {
         Place::Gpu => graph,
         Place::Cpu | Place::Tile => fuse_sparse_products(graph),
+    }),
+    ("halves", |graph, unit| match unit.place() {
+        Place::Gpu => graph,
+        Place::Cpu | Place::Tile => narrow_products(graph),
     }),
     ("tile", tile),
     ("stack", |graph, unit| match unit.place() {

@@ -1,9 +1,9 @@
 //! A function as exporters take it, with none of the passes that depend on a processor.
 
-use luxel_core::Result;
 use luxel_core::internal::{Graph, Program, Recording, Switches};
+use luxel_core::{Result, ensure};
 
-use crate::dataflow::{Dataflow, Tables};
+use crate::dataflow::{Dataflow, Node, Tables};
 use crate::import::{Decompose, import};
 use crate::lower::lower_portably;
 use crate::repeats::mark_checkpoint_repeats;
@@ -24,7 +24,13 @@ impl Portable {
         let mut switches = Switches::ALL_ON;
         let (graph, tables) =
             import(&trace, recording.inputs().len(), &outputs, &mut switches, decompose)?;
-        Ok(Self { graph: simplify_scans(members_in_turn(prune(graph))), tables })
+        let graph = prune(graph);
+        ensure!(
+            !graph.with_bodies().flat_map(|graph| &graph.nodes).any(Node::has_half_precision),
+            DType,
+            "half precision cannot be exported; convert the model with to_float(DType::F32)"
+        );
+        Ok(Self { graph: simplify_scans(members_in_turn(graph)), tables })
     }
 
     /// The program, which may add constants to the tables. It has no `Products`, `Fold` or `Loop`.

@@ -12,6 +12,9 @@ impl Dataflow {
         if spec.shape.contains(&0) || is_empty_product {
             return self.fill(0.0, spec);
         }
+        if let Some(result) = self.in_f32(&primitive, arguments, &spec) {
+            return result;
+        }
         let simpler = if primitive.is_elementwise() {
             self.with_float_masks(&primitive, arguments, &spec)
                 .or_else(|| self.elementwise(&primitive, arguments, &spec))

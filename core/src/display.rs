@@ -70,7 +70,7 @@ fn cells(x: &Tensor, precision: Option<usize>) -> Result<Vec<String>> {
     let values = x.cast(DType::F64).to_vec::<f64>()?;
     let Some(digits) = precision else {
         let exact = |&value: &f64| match FloatType::expect(x.dtype()) {
-            FloatType::F32 => format!("{:?}", value as f32),
+            FloatType::BF16 | FloatType::F16 | FloatType::F32 => format!("{:?}", value as f32),
             FloatType::F64 => format!("{value:?}"),
         };
         return Ok(values.iter().map(exact).collect());

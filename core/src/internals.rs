@@ -63,6 +63,10 @@ pub trait TensorInternals: Sized {
     /// A vector, reshaped to broadcast along one axis of a tensor of that rank.
     fn along(&self, axis: usize, rank: usize) -> Self;
 
+    /// Half precision as `f32`, and any other type as it is.
+    #[must_use]
+    fn widened(&self) -> Self;
+
     /// The same values, laid out in row-major order so that taking rows is fast.
     fn contiguous(&self) -> Result<Self>;
 
@@ -170,6 +174,11 @@ impl TensorInternals for Tensor {
         self.reshape(
             (axis..rank).map(|i| if i == axis { self.len() } else { 1 }).collect::<Shape>(),
         )
+    }
+
+    #[track_caller]
+    fn widened(&self) -> Self {
+        self.cast(self.dtype().widened())
     }
 
     fn contiguous(&self) -> Result<Self> {

@@ -13,6 +13,7 @@ mod description;
 mod display;
 mod error;
 pub mod extend;
+mod halves;
 mod internals;
 mod layer;
 mod ops;
@@ -32,6 +33,7 @@ pub use layer::Layer;
 pub use luxel_lib_kernels::Triangle;
 #[doc(hidden)]
 pub use luxel_lib_kernels::ensure;
+pub use luxel_lib_kernels::half;
 pub use luxel_lib_kernels::{
     CudaMatmul, DType, Device, Element, cached_bytes, release_cached_memory, set_cache_budget,
     set_cuda_matmul, set_max_threads,
@@ -51,6 +53,7 @@ pub mod internal {
 
     pub use crate::deferred::{defer, is_deferring};
     pub use crate::error::OrPanic;
+    pub use crate::halves::in_f32;
     pub use crate::internals::TensorInternals;
     pub use crate::layer::ChildMap;
     pub use crate::trace::{

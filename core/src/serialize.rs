@@ -9,6 +9,7 @@ use serde::de::{self, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, ser};
 
 use crate::error::Result;
+use crate::internals::TensorInternals;
 use crate::tensor::Tensor;
 
 #[derive(Serialize, Deserialize)]
@@ -26,12 +27,17 @@ enum Values {
     I64(Vec<i64>),
     U8(Vec<u8>),
     Bool(Vec<bool>),
+    F16(Vec<AnyFloat<f32>>),
+    BF16(Vec<AnyFloat<f32>>),
 }
 
 impl Values {
     fn of(x: &Tensor) -> Result<Self> {
+        let singles = || x.widened().to_vec().map(|x| x.into_iter().map(AnyFloat).collect());
         Ok(match x.dtype() {
-            DType::F32 => Self::F32(x.to_vec()?.into_iter().map(AnyFloat).collect()),
+            DType::F16 => Self::F16(singles()?),
+            DType::BF16 => Self::BF16(singles()?),
+            DType::F32 => Self::F32(singles()?),
             DType::F64 => Self::F64(x.to_vec()?.into_iter().map(AnyFloat).collect()),
             DType::U8 => Self::U8(x.to_vec()?),
             DType::Bool => Self::Bool(x.to_vec()?),
@@ -52,8 +58,13 @@ impl Serialize for Tensor {
 impl<'de> Deserialize<'de> for Tensor {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let Stored { shape, values } = Stored::deserialize(deserializer)?;
+        let singles = |values: Vec<AnyFloat<f32>>| {
+            Self::from_vec(values.into_iter().map(|x| x.0).collect(), &shape)
+        };
         match values {
-            Values::F32(values) => Self::from_vec(values.into_iter().map(|x| x.0).collect(), shape),
+            Values::F16(values) => singles(values).map(|x| x.cast(DType::F16)),
+            Values::BF16(values) => singles(values).map(|x| x.cast(DType::BF16)),
+            Values::F32(values) => singles(values),
             Values::F64(values) => Self::from_vec(values.into_iter().map(|x| x.0).collect(), shape),
             Values::I64(values) => Self::from_vec(values, shape),
             Values::U8(values) => Self::from_vec(values, shape),

@@ -3,7 +3,7 @@
 use std::io::{Read, Write};
 
 use half::{bf16, f16};
-use luxel_core::internal::{TensorInternals, checked_len, try_vec};
+use luxel_core::internal::{FloatType, TensorInternals, checked_len, try_vec};
 use luxel_core::{DType, Device, Element, Error, ErrorKind, Result, Tensor, ensure};
 
 use crate::file::format_error;
@@ -38,19 +38,26 @@ pub enum Encoding {
 impl Encoding {
     /// The encoding that stores a tensor's elements as they are.
     pub fn of(dtype: DType) -> Result<Self> {
-        let exact = [Self::Bool, Self::U8, Self::I64, Self::F32, Self::F64];
-        (exact.into_iter().find(|encoding| encoding.dtype() == dtype))
+        let exact = [Self::Bool, Self::U8, Self::I64, Self::F16, Self::BF16, Self::F32, Self::F64];
+        (exact.into_iter().find(|encoding| encoding.stored_dtype() == dtype))
             .ok_or_else(|| Error::new(ErrorKind::DType, format!("cannot store {dtype}")))
     }
 
-    /// The narrowest type of tensor for these elements.
+    /// The type of tensor that a read without a template gives.
     pub fn dtype(self) -> DType {
+        self.stored_dtype().widened()
+    }
+
+    /// The narrowest type of tensor for these elements.
+    pub fn stored_dtype(self) -> DType {
         match self {
             Self::Bool => DType::Bool,
             Self::U8 => DType::U8,
             Self::U16 | Self::U32 | Self::U64 => DType::I64,
             Self::I8 | Self::I16 | Self::I32 | Self::I64 => DType::I64,
-            Self::F16 | Self::BF16 | Self::F32 => DType::F32,
+            Self::F16 => DType::F16,
+            Self::BF16 => DType::BF16,
+            Self::F32 => DType::F32,
             Self::F64 => DType::F64,
         }
     }
@@ -85,22 +92,35 @@ impl Encoding {
         }
     }
 
+    /// Like `read`, but half precision stays as it is if that is the `wanted` type.
+    pub fn read_for(
+        self,
+        wanted: Option<DType>,
+        reader: &mut dyn Read,
+        order: ByteOrder,
+        shape: &[usize],
+    ) -> Result<Tensor> {
+        match (self, wanted) {
+            (Self::F16, Some(DType::F16)) => {
+                Data { reader, order, shape }.decode(f16::from_le_bytes)
+            }
+            (Self::BF16, Some(DType::BF16)) => {
+                Data { reader, order, shape }.decode(bf16::from_le_bytes)
+            }
+            _ => self.read(reader, order, shape),
+        }
+    }
+
     /// Writes a tensor's values in row-major order, little-endian. The encoding is the tensor's
     /// own, or that of any float for a tensor of floats.
     pub fn write(self, writer: &mut dyn Write, tensor: &Tensor) -> Result<()> {
-        let tensor = convert(&Tensor::plain(tensor.array()?.clone()), self.dtype())?;
+        let tensor = convert(&Tensor::plain(tensor.array()?.clone()), self.stored_dtype())?;
         match self {
             Self::Bool => encode(writer, &tensor, |x: bool| [u8::from(x)]),
             Self::U8 => encode(writer, &tensor, u8::to_le_bytes),
             Self::I64 => encode(writer, &tensor, i64::to_le_bytes),
-            Self::F16 => {
-                refuse_overflow(&tensor, "f16", |x: f32| f16::from_f32(x).is_finite())?;
-                encode(writer, &tensor, |x| f16::from_f32(x).to_le_bytes())
-            }
-            Self::BF16 => {
-                refuse_overflow(&tensor, "bf16", |x: f32| bf16::from_f32(x).is_finite())?;
-                encode(writer, &tensor, |x| bf16::from_f32(x).to_le_bytes())
-            }
+            Self::F16 => encode(writer, &tensor, f16::to_le_bytes),
+            Self::BF16 => encode(writer, &tensor, bf16::to_le_bytes),
             Self::F32 => encode(writer, &tensor, f32::to_le_bytes),
             Self::F64 => encode(writer, &tensor, f64::to_le_bytes),
             _ => unreachable!("no tensor is written as {self:?}"),
@@ -118,8 +138,14 @@ pub fn byte_len(shape: &[usize], bits: usize) -> Result<u64> {
 /// A cast on the CPU that does not turn a finite number into an infinity.
 pub fn convert(tensor: &Tensor, dtype: DType) -> Result<Tensor> {
     let tensor = tensor.moved(Device::Cpu)?;
-    if (tensor.dtype(), dtype) == (DType::F64, DType::F32) {
-        refuse_overflow(&tensor, "f32", |x: f64| (x as f32).is_finite())?;
+    let overflows = |x: f64| FloatType::expect(dtype).rounded(x).is_infinite() && x.is_finite();
+    match (tensor.dtype(), dtype) {
+        (DType::F64, DType::F32 | DType::F16 | DType::BF16) => {
+            refuse::<f64>(&tensor, dtype, overflows)?
+        }
+        (DType::F32, DType::F16 | DType::BF16) => refuse::<f32>(&tensor, dtype, overflows)?,
+        (DType::BF16, DType::F16) => refuse::<bf16>(&tensor, dtype, overflows)?,
+        _ => {}
     }
     if tensor.dtype() != dtype {
         // `cast` would panic.
@@ -128,14 +154,16 @@ pub fn convert(tensor: &Tensor, dtype: DType) -> Result<Tensor> {
     Ok(tensor.cast(dtype))
 }
 
-fn refuse_overflow<T: Element + Into<f64>>(
+fn refuse<T: Element + Into<f64>>(
     tensor: &Tensor,
-    narrower: &str,
-    fits: impl Fn(T) -> bool,
+    narrower: DType,
+    overflows: impl Fn(f64) -> bool,
 ) -> Result<()> {
     for &x in tensor.as_ndarray::<T>()? {
         let wide: f64 = x.into();
-        ensure!(fits(x) || !wide.is_finite(), NotFinite, "{wide:e} is too large for {narrower}");
+        // Every float type holds a number this small, and nearly all are.
+        let is_small = wide.abs() <= f16::MAX.to_f64_const();
+        ensure!(is_small || !overflows(wide), NotFinite, "{wide:e} is too large for {narrower}");
     }
     Ok(())
 }

@@ -173,7 +173,10 @@ fn write_data(
     codes: &[(&str, Encoding)],
 ) -> Result<()> {
     check_rank(shape.len())?;
-    let encoding = Encoding::of(data.dtype())?;
+    // NumPy has no bf16 and no complex f16, and f32 holds both exactly.
+    let own = Encoding::of(data.dtype())?;
+    let is_listed = codes.iter().any(|(_, known)| *known == own);
+    let encoding = if is_listed { own } else { Encoding::of(own.dtype())? };
     let header = header_text(encoding, shape, codes);
     let header_len = u16::try_from(header.len()).expect("64 axes take far less");
     writer.write_all(&[MAGIC, &[1, 0], &header_len.to_le_bytes(), header.as_bytes()].concat())?;

@@ -37,6 +37,7 @@ mod runtime;
 pub use backend::CudaMatmul;
 pub use cpu::{Cpu, InstructionSet, set_max_threads};
 pub use error::{Error, ErrorKind, NumericalFault, Result};
+pub use half;
 pub use ir::device::Device;
 pub use ir::dtype::DType;
 pub use ir::formula::Formula;

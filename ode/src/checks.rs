@@ -12,7 +12,7 @@ pub fn check_state(y: &impl Tree) -> Result<Tensor> {
     for (path, leaf) in &leaves {
         let name = if path.is_empty() { "the tensor".to_owned() } else { format!("{path:?}") };
         ensure!(
-            leaf.dtype().is_float() && leaf.dtype() == first.dtype(),
+            leaf.dtype().is_float() && !leaf.dtype().is_half() && leaf.dtype() == first.dtype(),
             DType,
             "a state must be all f32 or all f64, but {name} is {} {:?}",
             leaf.dtype(),

@@ -1,7 +1,7 @@
 //! The matrix exponential, by scaling and squaring.
 
 use luxel_core::extend::{ensure, has_values};
-use luxel_core::{Result, Tensor, keep};
+use luxel_core::{DType, Result, Tensor, keep};
 
 use crate::function::iterate;
 use crate::vector::identity;
@@ -32,7 +32,9 @@ pub fn matrix_exp(a: &Tensor) -> Result<Tensor> {
         "matrix_exp: needs f32 or f64, got {}; cast it first",
         a.dtype()
     );
-    if a.is_empty() {
+    if a.dtype().is_half() {
+        return Ok(matrix_exp(&a.cast(DType::F32))?.cast(a.dtype()));
+    } else if a.is_empty() {
         return Ok(a.clone());
     }
     let norm = a.stop_gradient().abs().sum(keep(rank - 2)).max(keep(rank - 1));

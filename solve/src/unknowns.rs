@@ -26,6 +26,12 @@ pub fn to_unknowns(tree: &impl Tree) -> Result<Tensor> {
         let message = "there is nothing to solve for: the start holds no float that is not frozen";
         return Err(luxel_core::Error::new(luxel_core::ErrorKind::Config, message));
     };
+    ensure!(
+        !first.dtype().is_half(),
+        DType,
+        "a solver needs f32 or f64, but {path:?} is {}; cast it first",
+        first.dtype()
+    );
     for (other_path, other) in &leaves {
         let (dtype, other_dtype) = (first.dtype(), other.dtype());
         ensure!(

@@ -66,7 +66,19 @@ impl Case {
         if self.expected.is_empty() {
             return Err("the case expects nothing".into());
         }
-        for (name, want) in &self.expected {
+        self.compare_with(results, &self.expected, setting, tolerance)
+    }
+
+    /// Compares the results that the case expects with other values.
+    pub fn compare_with(
+        &self,
+        results: &Named,
+        wanted: &Named,
+        setting: Setting,
+        tolerance: f64,
+    ) -> Result<(), Failed> {
+        for name in self.expected.keys() {
+            let (want, dtype) = (&wanted[name], setting.dtype);
             let got = results.get(name).ok_or_else(|| format!("there is no result {name}"))?;
             let [got_values, wanted] = [got, want].map(|x| x.cast(F64).to_vec::<f64>().unwrap());
             let bound = tolerance

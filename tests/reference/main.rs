@@ -8,6 +8,7 @@ mod case;
 mod control;
 mod evaluate;
 mod graphs;
+mod halves;
 mod layers;
 mod linalg;
 mod losses;
@@ -50,7 +51,11 @@ fn main() {
             .map(|trial| trial.with_ignored_flag(true));
         let exported =
             exported.into_iter().filter(|_| arguments.ignored || arguments.include_ignored);
-        [Trial::test(name, move || run(&path))].into_iter().chain(exported)
+        let file = path.clone();
+        let in_halves = Trial::test(&name, move || halves::run(&Case::read(&file)?, position));
+        [Trial::test(name, move || run(&path)), in_halves.with_kind("half")]
+            .into_iter()
+            .chain(exported)
     };
     let trials: Vec<_> = paths
         .filter(|path| path.extension().is_some_and(|e| e == "safetensors"))

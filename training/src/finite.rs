@@ -1,6 +1,6 @@
 //! Finding NaN and infinity.
 
-use luxel_core::internal::{self, describe_leaf};
+use luxel_core::internal::{self, TensorInternals, describe_leaf};
 use luxel_core::{Result, Tensor, ensure};
 
 /// "NaN" or "infinite", unless every element is finite.
@@ -23,7 +23,7 @@ pub fn witness(
     ps: &[Tensor],
     is_trained: &[bool],
 ) -> Result<Tensor> {
-    let mut total = loss.clone();
+    let mut total = loss.widened();
     for leaf in
         (0..ps.len()).filter(|&leaf| is_trained[leaf]).map(|leaf| &gradients[leaf] + &ps[leaf])
     {
@@ -34,7 +34,7 @@ pub fn witness(
             loss.device(),
             leaf.device()
         );
-        total += leaf.sum(..).cast(loss.dtype());
+        total += leaf.widened().sum(..).cast(total.dtype());
     }
     Ok(total)
 }

@@ -57,7 +57,10 @@ impl Init {
     #[track_caller]
     pub fn sample(&self, rng: &mut Rng, shape: impl AsRef<[usize]>) -> Tensor {
         let (shape, dtype) = (shape.as_ref(), rng.dtype());
-        let values = (self.sampler)(rng, shape).cast(dtype);
+        // Half precision is drawn in `f32`, and rounded once.
+        let mut wide = rng.clone().with_dtype(dtype.widened());
+        let values = (self.sampler)(&mut wide, shape).cast(dtype);
+        *rng = if dtype.is_half() { wide.with_dtype(dtype) } else { wide };
         assert!(
             values.shape() == shape,
             "an initializer asked for shape {shape:?} gave {:?}",

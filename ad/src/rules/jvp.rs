@@ -65,8 +65,9 @@ fn of_primitive(
         P::Reduce { op: Reduction::Sum, .. } | P::CumSum { .. } => linear_in(0)?,
         P::Reduce { op: Reduction::Max | Reduction::Min, ref axes } => {
             let is_extreme = x[0].equal(y);
-            let ties = is_extreme.cast(y.dtype()).sum(keep(&axes[..]));
-            Some(is_extreme.select(or_zero(0), 0.0).sum(keep(&axes[..])) / ties)
+            let ties = is_extreme.cast(y.dtype().widened()).sum(keep(&axes[..]));
+            let total = is_extreme.select(or_zero(0), 0.0).widened().sum(keep(&axes[..]));
+            Some((total / ties).cast(y.dtype()))
         }
 
         P::Reshape(_) | P::Broadcast(_) | P::Permute(_) | P::Flip(_) | P::Slice(_) => linear_in(0)?,
@@ -144,6 +145,7 @@ fn of_unary(op: Unary, x: &Tensor, y: &Tensor, dx: &Tensor) -> Result<Tangent> {
         Unary::Cosh => dx * x.sinh(),
         Unary::Asinh => dx / y.cosh(),
         Unary::Acosh => dx / ((x - 1.0).sqrt() * (x + 1.0).sqrt()),
+        Unary::RoundToF16 | Unary::RoundToBf16 => dx.clone(),
         Unary::Atanh => dx / ((1.0 - x) * (1.0 + x)),
     }))
 }

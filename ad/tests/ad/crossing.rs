@@ -17,9 +17,9 @@ use crate::{Function, Leaves, assert_close, difference, doubles, looped, random_
 
 /// Defines the list of an enum's variants. The match does not build if one is left out.
 macro_rules! variants {
-    ($name:ident: $type:ident { $($variant:ident)+ }) => {
+    ($name:ident: $type:ident { $($variant:ident)+ } $(but $($other:ident)+)?) => {
         const $name: &[&str] = &[$(stringify!($variant)),+];
-        const _: fn($type) = |value| match value { $($type::$variant { .. })|+ => {} };
+        const _: fn($type) = |value| match value { $($type::$variant { .. })|+ $($(| $type::$other)+)? => {} };
     };
 }
 variants!(PRIMITIVES: Primitive {
@@ -27,10 +27,11 @@ variants!(PRIMITIVES: Primitive {
     Slice Assemble Concat Gather Scatter ScatterAdd MatMul Conv ConvInputGradient ConvWeightGradient
     MaxPoolIndex SumPool SumUnpool Lu Cholesky Decompose Solve Fft Random
 });
+// Only the compiler makes the roundings, after every transform.
 variants!(UNARY: Unary {
     Neg Abs Sign Square Relu Floor Ceil Round Sqrt Exp Expm1 Log Log1p Tanh Sigmoid Erf Sin Cos
     Asin Acos Atan Sinh Cosh Asinh Acosh Atanh
-});
+} but RoundToF16 RoundToBf16);
 variants!(BINARY: Binary { Add Sub Mul Div Pow Atan2 Maximum Minimum });
 variants!(COMPARISONS: Comparison { Equal NotEqual Less LessEqual });
 variants!(REDUCTIONS: Reduction { Sum Max Min });

@@ -223,6 +223,11 @@ impl<'a> Lowering<'a> {
                 let inputs = self.arguments(id)?;
                 self.result_of(Kernel::SparseProduct { rows: node.shape()[0] }, inputs, &node.spec)
             }
+            Opcode::HalfProduct { transposed } => {
+                let kernel = Kernel::Primitive(Primitive::MatMul { transposed }, node.spec.clone());
+                let inputs = self.arguments(id)?;
+                self.result_of(kernel, inputs, &node.spec)
+            }
             Opcode::Scan(ref scan) => return self.scan(id, scan).map(|()| None),
             Opcode::Host(index) => {
                 let (inputs, outputs) = (

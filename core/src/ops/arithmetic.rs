@@ -4,14 +4,30 @@ use std::borrow::Borrow;
 use std::iter::Sum;
 use std::ops::{Add, AddAssign, Div, DivAssign, Mul, MulAssign, Neg, Sub, SubAssign};
 
-use luxel_lib_kernels::internal::{Binary, Primitive, Unary};
+use luxel_lib_kernels::internal::{Binary, FloatType, Primitive, Unary};
 
 use super::operand::{Argument, Operand, broadcasting_pair};
+use crate::internals::TensorInternals;
 use crate::tensor::Tensor;
 
 #[track_caller]
 pub(super) fn binary(op: Binary, a: impl Operand, b: impl Operand) -> Tensor {
-    broadcasting_pair(Primitive::Binary(op), Argument::of(&a), Argument::of(&b))
+    arithmetic(op, Argument::of(&a), Argument::of(&b))
+}
+
+/// A number keeps the precision of `f32` beside half precision, where 10⁵ or 10⁻⁸ might not fit.
+#[track_caller]
+fn arithmetic(op: Binary, a: Argument, b: Argument) -> Tensor {
+    use Argument::{Number, Tensor};
+    if let (Tensor(x), Number(number)) | (Number(number), Tensor(x)) = (a, b)
+        && x.dtype().is_half()
+        && FloatType::expect(x.dtype()).rounded(number) != number
+    {
+        let wide = x.widened();
+        let [a, b] = [a, b].map(|own| if let Tensor(_) = own { Tensor(&wide) } else { own });
+        return broadcasting_pair(Primitive::Binary(op), a, b).cast(x.dtype());
+    }
+    broadcasting_pair(Primitive::Binary(op), a, b)
 }
 
 macro_rules! operators {

@@ -23,7 +23,8 @@ impl Tensor {
     }
 
     /// Converts the elements. Floats go to integers towards zero, saturating, and NaN goes to 0.
-    /// Any number but zero goes to `true`.
+    /// Any number but zero goes to `true`. Half precision is reached by way of `f32`, and rounds
+    /// to the nearest.
     #[track_caller]
     pub fn cast(&self, dtype: DType) -> Self {
         if dtype == self.dtype() {
@@ -180,6 +181,8 @@ impl<L: Literal> FromIterator<L> for Tensor {
 }
 
 mod sealed {
+    use luxel_lib_kernels::half::{bf16, f16};
+
     pub trait Literal {
         type Element: luxel_lib_kernels::Element;
 
@@ -201,6 +204,7 @@ mod sealed {
         )+};
     }
     numbers!(f32 => f32, f64 => f64, i64 => i64, i32 => i64, u32 => i64, u8 => u8, bool => bool);
+    numbers!(f16 => f16, bf16 => bf16);
 
     impl<L: Literal, const N: usize> Literal for [L; N] {
         type Element = L::Element;

@@ -5,6 +5,7 @@ use luxel_lib_kernels::internal::{Decomposition, Primitive};
 
 use super::shape::concat;
 use crate::error::Result;
+use crate::halves::in_f32;
 use crate::internals::TensorInternals;
 use crate::tensor::Tensor;
 use crate::trace::apply;
@@ -24,6 +25,9 @@ impl Tensor {
     ///
     /// Those of any decomposition.
     pub fn qr(&self) -> Result<(Self, Self)> {
+        if self.dtype().is_half() {
+            return in_f32("qr", [self], |[a]| a.qr());
+        }
         let ([m, n], rows) = (self.sides("qr")?, self.rank() - 2);
         if m < n {
             let [square, rest] = self.split(rows + 1, [m, n - m]);
@@ -50,6 +54,9 @@ impl Tensor {
     ///
     /// Those of any decomposition.
     pub fn svd(&self) -> Result<(Self, Self, Self)> {
+        if self.dtype().is_half() {
+            return in_f32("svd", [self], |[a]| a.svd());
+        }
         let ([m, n], rows) = (self.sides("svd")?, self.rank() - 2);
         if m < n {
             let (v, s, ut) = self.transpose().svd()?;
@@ -70,6 +77,9 @@ impl Tensor {
     /// Those of any decomposition, and matrices that are not square.
     #[doc(alias = "eig", alias = "eigvalsh")]
     pub fn eigh(&self) -> Result<(Self, Self)> {
+        if self.dtype().is_half() {
+            return in_f32("eigh", [self], |[a]| a.eigh());
+        }
         let (n, rows) = (self.square_size("eigh")?, self.rank() - 2);
         let packed = apply(Primitive::Decompose(Decomposition::Symmetric), &[self])?;
         let [vectors, values] = packed.split(rows, [n, 1]);
@@ -87,6 +97,9 @@ impl Tensor {
     /// than k to within rounding. [`svd`](Self::svd) handles any rank.
     #[doc(alias = "least_squares")]
     pub fn lstsq(&self, b: &Self) -> Result<Self> {
+        if self.dtype().is_half() {
+            return in_f32("lstsq", [self, b], |[a, b]| a.lstsq(b));
+        }
         let [m, n] = self.sides("lstsq")?;
         self.batch_with(b, "lstsq")?;
         let (own, other) = (self.spec(), b.spec());

@@ -27,6 +27,9 @@ impl Tensor {
     /// not floats.
     #[track_caller]
     pub fn rfft(&self, axes: usize) -> Self {
+        if self.dtype().is_half() {
+            return self.widened().rfft(axes).cast(self.dtype());
+        }
         let (shape, rank) = (self.shape(), self.rank());
         assert!(
             (1..=rank).contains(&axes) && !shape[rank - axes..].contains(&0),
@@ -45,6 +48,9 @@ impl Tensor {
     /// If `self` does not have the shape that `rfft` gives such signals, or is not of floats.
     #[track_caller]
     pub fn irfft(&self, shape: impl AsRef<[usize]>) -> Self {
+        if self.dtype().is_half() {
+            return self.widened().irfft(shape).cast(self.dtype());
+        }
         let (shape, spec) = (shape.as_ref(), self.spec());
         let Some((&len, others)) = shape.split_last().filter(|_| !shape.contains(&0)) else {
             panic!("irfft: a signal needs at least one axis and one sample, got shape {shape:?}");

@@ -6,6 +6,7 @@ use luxel_lib_kernels::internal::{Primitive, Shape, System};
 use super::operand::broadcast_shapes;
 use crate::ensure;
 use crate::error::Result;
+use crate::halves::in_f32;
 use crate::internals::TensorInternals;
 use crate::tensor::Tensor;
 use crate::trace::apply;
@@ -93,6 +94,9 @@ impl Tensor {
     ///
     /// If memory runs out.
     pub fn cholesky(&self) -> Result<Self> {
+        if self.dtype().is_half() {
+            return in_f32("cholesky", [self], |[a]| a.cholesky());
+        }
         apply(Primitive::Cholesky { is_checked: true }, &[self])
     }
 
@@ -106,6 +110,9 @@ impl Tensor {
     ///
     /// If memory runs out.
     pub fn cholesky_or_nan(&self) -> Result<Self> {
+        if self.dtype().is_half() {
+            return in_f32("cholesky_or_nan", [self], |[a]| a.cholesky_or_nan());
+        }
         apply(Primitive::Cholesky { is_checked: false }, &[self])
     }
 
@@ -120,6 +127,9 @@ impl Tensor {
     /// If memory runs out.
     #[doc(alias = "cho_solve")]
     pub fn cholesky_solve(&self, b: &Self) -> Result<Self> {
+        if self.dtype().is_half() {
+            return in_f32("cholesky_solve", [self, b], |[a, b]| a.cholesky_solve(b));
+        }
         self.square_size("cholesky_solve")?;
         self.batch_with(b, "cholesky_solve")?;
         let columns = if b.rank() == 1 { b.unsqueeze(1) } else { b.clone() };
@@ -141,6 +151,9 @@ impl Tensor {
     ///
     /// If memory runs out.
     pub fn log_abs_det(&self) -> Result<Self> {
+        if self.dtype().is_half() {
+            return in_f32("log_abs_det", [self], |[a]| a.log_abs_det());
+        }
         self.square_size("log_abs_det")?;
         let factors = apply(Primitive::Lu { is_checked: true }, &[self])
             .map_err(|error| error.during("log_abs_det"))?;
@@ -185,6 +198,11 @@ impl Tensor {
         is_checked: bool,
         operation: &str,
     ) -> Result<Self> {
+        if self.dtype().is_half() {
+            return in_f32(operation, [self, b], |[a, b]| {
+                a.solve_system(b, system, is_checked, operation)
+            });
+        }
         let n = self.square_size(operation)?;
         let a_batch = &self.shape()[..self.rank() - 2];
         let (b_batch, sides) = b.shape().split_at(b.rank().saturating_sub(2));

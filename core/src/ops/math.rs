@@ -57,6 +57,9 @@ impl Tensor {
     /// The tangent.
     #[track_caller]
     pub fn tan(&self) -> Self {
+        if self.dtype().is_half() {
+            return self.widened().tan().cast(self.dtype());
+        }
         self.sin() / self.cos()
     }
 
@@ -69,6 +72,9 @@ impl Tensor {
     /// 1/√x.
     #[track_caller]
     pub fn rsqrt(&self) -> Self {
+        if self.dtype().is_half() {
+            return self.widened().rsqrt().cast(self.dtype());
+        }
         1.0 / self.sqrt()
     }
 
@@ -91,6 +97,9 @@ impl Tensor {
     /// log(1 + eˣ), without overflow.
     #[track_caller]
     pub fn softplus(&self) -> Self {
+        if self.dtype().is_half() {
+            return self.widened().softplus().cast(self.dtype());
+        }
         // Each side of the mask is the whole function, so every derivative is right at 0 too.
         let is_positive = self.greater(0.0);
         is_positive.select(self, 0.0) + is_positive.select(-self, self).exp().log1p()
@@ -106,7 +115,7 @@ impl Tensor {
         match Argument::of(&exponent) {
             Argument::Number(n) if n >= 0.0 && is_whole(n) => self.whole_power(n as u32),
             Argument::Number(n) if is_float && is_whole(-n) && n < 0.0 => {
-                self.reciprocal().whole_power(-n as u32)
+                self.widened().reciprocal().whole_power(-n as u32).cast(self.dtype())
             }
             Argument::Number(0.5) => self.sqrt(),
             Argument::Number(-0.5) => self.rsqrt(),
@@ -116,6 +125,9 @@ impl Tensor {
 
     #[track_caller]
     fn whole_power(&self, n: u32) -> Self {
+        if self.dtype().is_half() {
+            return self.widened().whole_power(n).cast(self.dtype());
+        }
         match n {
             0 => self.ones_like(),
             1 => self.clone(),

@@ -176,6 +176,9 @@ impl Tensor {
     /// The product. Its derivatives are exact at zeros.
     #[track_caller]
     pub fn prod(&self, axes: impl Into<Axes>) -> Self {
+        if self.dtype().is_half() {
+            return self.widened().prod(axes).cast(self.dtype());
+        }
         let (axes, mut x) = (axes.into(), self.clone());
         let shape = axes.kept_shape("prod", self);
         if self.is_empty() {
@@ -244,6 +247,9 @@ impl Tensor {
     /// log Σ eˣ, without overflow. Where every element is −∞ it is −∞, with a derivative of zero.
     #[track_caller]
     pub fn logsumexp(&self, axes: impl Into<Axes>) -> Self {
+        if self.dtype().is_half() {
+            return self.widened().logsumexp(axes).cast(self.dtype());
+        }
         let axes = self.checked_axes("logsumexp", axes);
         let peak = self.peak(axes.clone());
         let shift = peak.is_finite().select(&peak, 0.0);
@@ -255,6 +261,9 @@ impl Tensor {
     /// eˣ / Σ eˣ along an axis.
     #[track_caller]
     pub fn softmax(&self, axis: usize) -> Self {
+        if self.dtype().is_half() {
+            return self.widened().softmax(axis).cast(self.dtype());
+        }
         self.checked_axes("softmax", axis);
         let weights = (self - self.peak(axis)).exp();
         let y = &weights / weights.sum(keep(axis));
@@ -264,6 +273,9 @@ impl Tensor {
     /// x − log Σ eˣ along an axis.
     #[track_caller]
     pub fn log_softmax(&self, axis: usize) -> Self {
+        if self.dtype().is_half() {
+            return self.widened().log_softmax(axis).cast(self.dtype());
+        }
         self.checked_axes("log_softmax", axis);
         let shifted = self - self.peak(axis);
         let y = &shifted - shifted.exp().sum(keep(axis)).log();

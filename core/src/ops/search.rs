@@ -4,6 +4,7 @@ use luxel_lib_kernels::DType;
 
 use crate::ensure;
 use crate::error::{Error, ErrorKind, OrPanic, Result};
+use crate::halves::in_f32;
 use crate::internals::TensorInternals;
 use crate::tensor::Tensor;
 
@@ -52,6 +53,11 @@ impl Tensor {
     /// Unless the points are finite and in ascending order, there is one value for each and at least
     /// one, and all three tensors have one float type and one device.
     pub fn interp(&self, points: &Self, values: &Self) -> Result<Self> {
+        if self.dtype().is_half() {
+            return in_f32("interp", [self, points, values], |[a, points, values]| {
+                a.interp(points, values)
+            });
+        }
         ensure!(
             points.rank() == 1 && !points.is_empty() && values.shape() == points.shape(),
             Shape,

@@ -21,6 +21,9 @@ impl Tensor {
     /// The mean. It is NaN over an empty axis.
     #[track_caller]
     pub fn mean(&self, axes: impl Into<Axes>) -> Self {
+        if self.dtype().is_half() {
+            return self.widened().mean(axes).cast(self.dtype());
+        }
         let axes = self.checked_axes("mean", axes);
         self.sum(axes.clone()) / axes.count(self) as f64
     }
@@ -28,6 +31,9 @@ impl Tensor {
     /// Σ(x − mean)² / (n − correction): unbiased for a correction of 1, and the plain mean for 0.
     #[track_caller]
     pub fn var(&self, axes: impl Into<Axes>, correction: usize) -> Self {
+        if self.dtype().is_half() {
+            return self.widened().var(axes, correction).cast(self.dtype());
+        }
         let axes = self.checked_axes("var", axes);
         let deviation = self - self.mean(keep(axes.clone()));
         deviation.square().sum(axes.clone()) / axes.count(self).saturating_sub(correction) as f64
@@ -36,6 +42,9 @@ impl Tensor {
     /// The square root of [`var`](Self::var). Where that is zero, so is the derivative.
     #[track_caller]
     pub fn std(&self, axes: impl Into<Axes>, correction: usize) -> Self {
+        if self.dtype().is_half() {
+            return self.widened().std(axes, correction).cast(self.dtype());
+        }
         self.var(self.checked_axes("std", axes), correction).safe_sqrt()
     }
 
@@ -43,6 +52,9 @@ impl Tensor {
     /// in `f32`, that is for norms from about 10⁻¹⁹ to 10¹⁹.
     #[track_caller]
     pub fn norm(&self, axes: impl Into<Axes>) -> Self {
+        if self.dtype().is_half() {
+            return self.widened().norm(axes).cast(self.dtype());
+        }
         let axes = self.checked_axes("norm", axes);
         self.square().sum(axes).safe_sqrt()
     }

@@ -4,7 +4,7 @@ mod discrete;
 mod spread;
 
 use luxel_lib_kernels::DType;
-use luxel_lib_kernels::internal::{Distribution, Primitive};
+use luxel_lib_kernels::internal::{Distribution, FloatType, Primitive};
 
 use crate::error::{Error, ErrorKind, OrPanic, Result};
 use crate::internals::TensorInternals;
@@ -105,12 +105,13 @@ impl Rng {
     #[track_caller]
     pub fn noise(&mut self, shape: impl AsRef<[usize]>) -> Tensor {
         let len = shape.as_ref().iter().fold(1, |len: usize, &axis| len.saturating_mul(axis));
-        let uniform = self.uniform([2, len.div_ceil(2)]);
+        let uniform = self.draw(&[2, len.div_ceil(2)], self.dtype.widened());
         let radius = ((1.0 - uniform.at(0, 0)).log() * -2.0).sqrt();
         let angle = std::f64::consts::TAU * uniform.at(0, 1);
         crate::concat([&radius * angle.cos(), radius * angle.sin()], 0)
             .slice(0, ..len)
             .reshape(shape)
+            .cast(self.dtype)
     }
 
     /// A mask that holds with this probability, a number or a tensor that broadcasts to the shape.
@@ -201,10 +202,16 @@ impl Rng {
 
     #[track_caller]
     fn draw_from(&mut self, distribution: Distribution, shape: &[usize], dtype: DType) -> Tensor {
-        let random = Primitive::Random { shape: shape.into(), dtype, distribution };
-        let values = apply(random, &[&self.key]).or_panic();
+        let random =
+            Primitive::Random { shape: shape.into(), dtype: dtype.widened(), distribution };
+        let mut values = apply(random, &[&self.key]).or_panic();
+        if dtype.is_half() && distribution == Distribution::Uniform {
+            // Rounding to the nearest could give 1.
+            let spacing = FloatType::expect(dtype).epsilon() / 2.0;
+            values = (values / spacing).floor() * spacing;
+        }
         let uniform_draws: i64 = if distribution == Distribution::Normal { 2 } else { 1 };
         self.key += Tensor::from([0, uniform_draws]).on(self.key.device());
-        values
+        values.cast(dtype)
     }
 }

@@ -31,7 +31,7 @@ pub fn trace_formula(
     let seeds: Vec<_> = (0..count).map(|i| Some(builder.push(Step::Input(i)))).collect();
     let ids = recording.forward(seeds, |operation, ids| {
         let result = &operation.results[0];
-        let is_alike = result.dtype() == spec.dtype || result.dtype() == DType::Bool;
+        let is_alike = [spec.dtype, spec.dtype.widened(), DType::Bool].contains(&result.dtype());
         let id = is_alike.then(|| push_step(&mut builder, operation, ids)).flatten();
         id.map(|id| [Some(id)].into()).ok_or_else(refusal)
     })?;
@@ -67,6 +67,10 @@ fn push_step(
         Op::Primitive(Primitive::Binary(op)) => Step::Binary(op, [ids[0], ids[1]]),
         Op::Primitive(Primitive::Compare(op)) => Step::Compare(op, [ids[0], ids[1]]),
         Op::Primitive(Primitive::Select) if is_float => Step::Select([ids[0], ids[1], ids[2]]),
+        // A formula on half precision runs in `f32`, and only its result is rounded.
+        Op::Primitive(Primitive::Cast(_)) if is_float && operation.inputs[0].dtype().is_float() => {
+            Step::Copy(ids[0])
+        }
         Op::Primitive(Primitive::Cast(_)) if is_float => {
             Step::Select([ids[0], builder.constant(1.0), builder.constant(0.0)])
         }
@@ -118,6 +122,9 @@ impl Pointwise {
 
     /// Applies the function one primitive at a time.
     pub fn expand(&self, x: &Tensor) -> Result<Tensor> {
+        if x.dtype().is_half() {
+            return Ok(self.expand(&x.widened())?.cast(x.dtype()));
+        }
         let steps = self.formula.steps();
         let mut values: Vec<Tensor> = Vec::with_capacity(steps.len());
         for &step in steps {
@@ -143,11 +150,11 @@ impl Pointwise {
     }
 }
 
-/// Runs a fused kernel, or checks its arguments and gives `None` if a transform traces one. The
-/// caller then records the primitives that the kernel stands for.
+/// Runs a fused kernel, or checks its arguments and gives `None` if a transform traces one or they have
+/// half precision. The caller then records the primitives that the kernel stands for.
 #[doc(hidden)]
 pub fn apply_fused(kernel: Fused, inputs: &[&Tensor]) -> Result<Option<Tensor>> {
-    if inputs.iter().any(|input| input.is_traced()) {
+    if inputs.iter().any(|input| input.is_traced() || input.dtype().is_half()) {
         kernel.infer(&inputs.iter().map(|input| input.spec()).collect::<SmallVec<[_; 3]>>())?;
         return Ok(None);
     }

@@ -24,7 +24,7 @@ impl Scalar {
             None if dtype == DType::I64 => Self::I64,
             None if dtype == DType::U8 => Self::U8,
             None if dtype == DType::Bool => Self::Bool,
-            None => unreachable!("{dtype} has no C type"),
+            Some(FloatType::F16 | FloatType::BF16) | None => unreachable!("{dtype} has no C type"),
         }
     }
 

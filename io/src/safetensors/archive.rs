@@ -6,7 +6,7 @@ use std::io::{self, Cursor, Read, Seek, SeekFrom, Write};
 use std::path::Path;
 
 use luxel_core::internal::describe_leaf;
-use luxel_core::{Error, ErrorKind, Result, Tensor};
+use luxel_core::{DType, Error, ErrorKind, Result, Tensor};
 use safetensors::tensor::TensorInfo;
 
 use super::header::{Header, Notes, encoding_of};
@@ -50,8 +50,8 @@ impl<R: Read + Seek> Weights for Archive<R> {
         self.header.notes()
     }
 
-    fn tensor(&self, name: &str) -> Result<Tensor> {
-        self.data.tensor(name, &self.header.tensors[name])
+    fn tensor(&self, name: &str, wanted: Option<DType>) -> Result<Tensor> {
+        self.data.tensor(name, &self.header.tensors[name], wanted)
     }
 }
 
@@ -69,14 +69,14 @@ impl<R: Read + Seek> Data<R> {
     }
 
     /// The tensor of an entry in this file's header.
-    pub fn tensor(&self, name: &str, info: &TensorInfo) -> Result<Tensor> {
+    pub fn tensor(&self, name: &str, info: &TensorInfo, wanted: Option<DType>) -> Result<Tensor> {
         let read = || {
             let encoding = encoding_of(info.dtype).ok_or_else(|| {
                 Error::new(ErrorKind::DType, format!("no tensor can hold {}", info.dtype))
             })?;
             let file = &mut *self.file.borrow_mut();
             file.seek(SeekFrom::Start(self.start + info.data_offsets.0 as u64))?;
-            encoding.read(file, ByteOrder::Little, &info.shape)
+            encoding.read_for(wanted, file, ByteOrder::Little, &info.shape)
         };
         read().map_err(|error| error.during(describe_leaf(name)))
     }

@@ -253,7 +253,7 @@ impl Match<'_> {
         let template = &self.leaf.tensor;
         let Some((&name, others)) = self.names.split_first() else { return Ok(template.clone()) };
         let read = |name| {
-            convert(&weights.tensor(name)?, template.dtype())
+            convert(&weights.tensor(name, Some(template.dtype()))?, template.dtype())
                 .map_err(|error| error.during(describe_leaf(name)))
         };
         let tensor = read(name)?;
@@ -266,7 +266,7 @@ impl Match<'_> {
 
 fn converts(stored: Dtype, wanted: DType, is_exact: bool) -> bool {
     encoding_of(stored).is_some_and(|encoding| match encoding.dtype() {
-        own if is_exact => own == wanted,
+        own if is_exact => own == wanted || encoding.stored_dtype() == wanted,
         DType::F32 | DType::F64 => wanted.is_float(),
         DType::U8 => matches!(wanted, DType::U8 | DType::I64),
         own => own == wanted,

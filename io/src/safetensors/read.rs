@@ -53,14 +53,14 @@ pub fn read_params_from_bytes(bytes: &[u8]) -> Result<Params> {
 
 fn all_tensors(weights: &dyn Weights) -> Result<BTreeMap<String, Tensor>> {
     let names = weights.header().by_offset().into_iter().map(|(name, _)| name);
-    names.map(|name| Ok((name.clone(), weights.tensor(name)?))).collect()
+    names.map(|name| Ok((name.clone(), weights.tensor(name, None)?))).collect()
 }
 
 fn all_params(weights: &dyn Weights) -> Result<Params> {
     let notes = weights.notes()?;
     let mut ps = Params::new();
     for name in paths_in_order(weights.header(), &notes)? {
-        ps.insert(name, weights.tensor(name)?);
+        ps.insert(name, weights.tensor(name, None)?);
     }
     restore_marks(&mut ps, &notes).map_err(|error| error.during("the metadata"))?;
     Ok(ps)

@@ -7,7 +7,7 @@ use std::mem;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use luxel_core::{Result, Tensor, ensure};
+use luxel_core::{DType, Result, Tensor, ensure};
 
 use super::archive::{Archive, Data};
 use super::header::{Header, Notes};
@@ -89,9 +89,9 @@ impl Weights for Shards {
         Ok(all)
     }
 
-    fn tensor(&self, name: &str) -> Result<Tensor> {
+    fn tensor(&self, name: &str, wanted: Option<DType>) -> Result<Tensor> {
         let shard = &self.shards[self.holders[name]];
-        in_shard(&shard.name, || shard.reopen()?.tensor(name, &self.header.tensors[name]))
+        in_shard(&shard.name, || shard.reopen()?.tensor(name, &self.header.tensors[name], wanted))
     }
 }
 

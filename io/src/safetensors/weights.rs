@@ -1,7 +1,7 @@
 //! What the readers need of stored tensors, wherever they are kept.
 
 use luxel_core::internal::TensorInternals;
-use luxel_core::{Result, Tensor, ensure};
+use luxel_core::{DType, Result, Tensor, ensure};
 
 use super::header::{Header, Notes};
 
@@ -12,7 +12,8 @@ pub trait Weights {
     fn notes(&self) -> Result<Notes>;
 
     /// The tensor of one of the header's names, on the CPU and in the narrowest type for it.
-    fn tensor(&self, name: &str) -> Result<Tensor>;
+    /// Half precision becomes `f32`, unless it is of the `wanted` type.
+    fn tensor(&self, name: &str, wanted: Option<DType>) -> Result<Tensor>;
 }
 
 /// Checks that two tensors are the same bit for bit, so that a NaN equals its copy. They are on the CPU.

@@ -55,7 +55,9 @@ pub fn bias_activation(
     }
     let bias = bias.map(|bias| bias.along(axis, x.rank()).broadcast_to(spec.shape));
     let is_traced = x.is_traced() || bias.as_ref().is_some_and(Tensor::is_traced);
-    match ((!is_traced).then(|| activation.fused(spec)).flatten(), bias) {
+    // Half precision rounds the sum before the activation, as it does under a transform.
+    let is_fusible = !is_traced && !spec.dtype.is_half();
+    match (is_fusible.then(|| activation.fused(spec)).flatten(), bias) {
         (Some(function), Some(bias)) => {
             Tensor::update_in_place(function.formula().of_sum(), &mut [&mut x], &[&bias])?
         }

@@ -17,7 +17,10 @@ pub(crate) fn check_rate(rate: f64) -> Result<()> {
 /// Zero with this rate, and otherwise 1 / (1 − rate).
 pub(crate) fn dropout_factors(rng: &mut Rng, shape: &[usize], rate: f64) -> Result<Tensor> {
     check_rate(rate)?;
-    let kept = rng.uniform(shape).greater_equal(rate).cast(rng.dtype());
+    // The few values of a uniform draw in half precision would change the rate.
+    let (dtype, mut wide) = (rng.dtype(), rng.clone().with_dtype(rng.dtype().widened()));
+    let kept = wide.uniform(shape).greater_equal(rate).cast(dtype);
+    *rng = wide.with_dtype(dtype);
     Ok(if rate < 1.0 { kept * (1.0 - rate).recip() } else { kept })
 }
 

@@ -1,6 +1,6 @@
 //! Sampling an image at points, whose coordinates run from −1 to 1 and name the last axis first.
 
-use luxel_core::internal::TensorInternals;
+use luxel_core::internal::{TensorInternals, in_f32};
 use luxel_core::{DType, Result, Tensor, ensure};
 
 use crate::leaf::expect_space;
@@ -187,6 +187,9 @@ fn cubic_weights(t: &Tensor) -> [Tensor; 4] {
 /// If the shapes are not these, an axis of `space` is empty, or the two are not floats of one type
 /// on one device.
 pub fn grid_sample(x: &Tensor, grid: &Tensor, options: &GridSampleOptions) -> Result<Tensor> {
+    if x.dtype().is_half() {
+        return in_f32("grid_sample", [x, grid], |[x, grid]| grid_sample(x, grid, options));
+    }
     check(x, grid).map_err(|error| error.during("grid_sample"))?;
     let (planes, space) = x.shape().split_at(2);
     let points = &grid.shape()[1..=space.len()];

@@ -1,6 +1,6 @@
 //! Normalisations, without their weights and biases. Each variance is the biased one.
 
-use luxel_core::internal::{Composite, NormKind, TensorInternals, named};
+use luxel_core::internal::{Composite, NormKind, TensorInternals, in_f32, named};
 use luxel_core::{Axes, Result, Tensor, ensure, keep};
 
 use crate::leaf::{expect_channels, expect_floats};
@@ -11,6 +11,9 @@ use crate::leaf::{expect_channels, expect_floats};
 ///
 /// If `x` is not floats or has fewer axes, or ε is negative or not finite.
 pub fn layer_norm(x: &Tensor, axes: usize, epsilon: f64) -> Result<Tensor> {
+    if x.dtype().is_half() {
+        return in_f32("layer_norm", [x], |[x]| layer_norm(x, axes, epsilon));
+    }
     let last = last_axes(x, axes).map_err(|error| error.during("layer_norm"))?;
     let y = scaled(&(x - x.mean(last.clone())), last, epsilon)?;
     Ok(named_norm(y, NormKind::Layer, epsilon, &[x], &x.shape()[x.rank() - axes..]))
@@ -22,6 +25,9 @@ pub fn layer_norm(x: &Tensor, axes: usize, epsilon: f64) -> Result<Tensor> {
 ///
 /// If `x` is not floats or has fewer axes, or ε is negative or not finite.
 pub fn rms_norm(x: &Tensor, axes: usize, epsilon: f64) -> Result<Tensor> {
+    if x.dtype().is_half() {
+        return in_f32("rms_norm", [x], |[x]| rms_norm(x, axes, epsilon));
+    }
     let y = scaled(x, last_axes(x, axes).map_err(|error| error.during("rms_norm"))?, epsilon)?;
     Ok(named_norm(y, NormKind::Rms, epsilon, &[x], &x.shape()[x.rank() - axes..]))
 }

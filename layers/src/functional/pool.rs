@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use luxel_core::internal::{
-    Composite, Fused, Primitive, Shape, TensorInternals, apply, apply_fused, named,
+    Composite, Fused, Primitive, Shape, TensorInternals, apply, apply_fused, in_f32, named,
 };
 use luxel_core::{Result, Tensor};
 
@@ -42,6 +42,9 @@ pub enum PoolDivisor {
 ///
 /// If `x` is not floats, or the window is impossible or does not fit it.
 pub fn mean_pool(x: &Tensor, window: &Window, divisor: PoolDivisor) -> Result<Tensor> {
+    if x.dtype().is_half() {
+        return in_f32("mean_pool", [x], |[x]| mean_pool(x, window, divisor));
+    }
     let axes = Arc::new(window.axes()?);
     let sum_pool = Primitive::SumPool(axes.clone());
     let sums = apply(sum_pool.clone(), &[x])?;

@@ -27,6 +27,9 @@ impl Aggregation {
         if self != Self::Sum {
             expect_floats(x)?;
         }
+        if x.dtype().is_half() {
+            return Ok(self.reduce(&x.widened(), segments, count)?.cast(x.dtype()));
+        }
         match self {
             Self::Sum => add_slices(x, 0, segments, count),
             Self::Mean => {

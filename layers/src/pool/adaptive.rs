@@ -72,13 +72,15 @@ impl AdaptivePool {
         let laid_out = |table: Tensor| {
             table.reshape([table.shape(), &vec![1; x.rank() - within]].concat()).on(x.device())
         };
-        let sums = || laid_out(positions.less(&ends)).select(&windows, 0.0).sum(within);
+        let sums = || laid_out(positions.less(&ends)).select(windows.widened(), 0.0).sum(within);
         Ok(match self.kind {
             Kind::Max => windows
                 .gather_trusted(within, &windows.argmax(within).unsqueeze(within))?
                 .squeeze(within),
-            Kind::Mean => sums() / laid_out((&ends - starts).squeeze(1).cast(x.dtype())),
-            Kind::Lp(_) => sums(),
+            Kind::Mean => (sums()
+                / laid_out((&ends - starts).squeeze(1).cast(x.dtype().widened())))
+            .cast(x.dtype()),
+            Kind::Lp(_) => sums().cast(x.dtype()),
         })
     }
 }

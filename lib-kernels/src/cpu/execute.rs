@@ -9,6 +9,7 @@ use super::epilogue::Epilogue;
 #[cfg(feature = "fft")]
 use super::fourier::fft;
 use super::gemm::matmul;
+use super::halves;
 use super::index::{gather, scatter, scatter_add};
 use super::join::{assemble, concat};
 use super::lanes;
@@ -22,7 +23,7 @@ use super::reduce::{argmax, reduce};
 use super::scalar::Real;
 use super::simd::Cpu;
 use crate::error::Result;
-use crate::ir::dtype::{with_element, with_float};
+use crate::ir::dtype::{with_element, with_float, with_half, with_number};
 use crate::ir::formula::Formula;
 use crate::ir::fused::Fused;
 use crate::ir::primitive::Primitive;
@@ -52,12 +53,25 @@ impl Cpu {
         }
         let shape = |input: usize| &inputs[input].layout.shape[..];
         macro_rules! any {
+            ($T:ident => $kernel:expr) => { with_number!(dtype, $T => Ok($kernel?.into())) };
+        }
+        macro_rules! moving {
             ($T:ident => $kernel:expr) => { with_element!(dtype, $T => Ok($kernel?.into())) };
         }
         macro_rules! float {
             ($T:ident => $kernel:expr) => { with_float!(dtype, $T => Ok($kernel?.into())) };
         }
         match *primitive {
+            Primitive::Unary(op) if dtype.is_half() => {
+                with_half!(dtype, H => halves::unary::<H>(self, op, x.typed()))
+            }
+            Primitive::Binary(op) if dtype.is_half() => {
+                with_half!(dtype, H => halves::binary::<H>(self, op, pair(inputs)))
+            }
+            Primitive::MatMul { transposed } if dtype.is_half() => {
+                with_half!(dtype, H => halves::matmul::<H>(self, pair(inputs), transposed, out))
+            }
+
             Primitive::Unary(op) if dtype.is_float() => {
                 float!(T => map([x.typed::<T>()], op.cost(), |[x], y| lanes::unary(self, op, x, y)))
             }
@@ -77,7 +91,13 @@ impl Cpu {
                 map_masked(x.typed(), pair::<T>(&inputs[1..]), |mask, [a, b], y| lanes::select(self, mask, a, b, y))
             }),
             Primitive::Cast(to) if to == dtype => self.copy(x),
-            Primitive::Cast(to) => any!(T => with_element!(to, O => {
+            Primitive::Cast(_) if dtype.is_half() => {
+                with_half!(dtype, H => halves::widened::<H>(self, x.typed()))
+            }
+            Primitive::Cast(to) if to.is_half() => {
+                with_half!(to, H => halves::narrowed::<H>(self, x.typed()))
+            }
+            Primitive::Cast(to) => any!(T => with_number!(to, O => {
                 map([x.typed()], 1, |[x], y| lanes::cast::<T, O>(self, x, y))
             })),
 
@@ -100,10 +120,10 @@ impl Cpu {
             Primitive::Assemble { ref regions, .. } => {
                 any!(T => assemble(&all::<T>(inputs), regions, &out.shape))
             }
-            Primitive::Concat { axis } => any!(T => concat(&all::<T>(inputs), axis, &out.shape)),
+            Primitive::Concat { axis } => moving!(T => concat(&all::<T>(inputs), axis, &out.shape)),
 
             Primitive::Gather { axis, .. } => {
-                any!(T => gather::<T>(x.typed(), inputs[1].typed(), axis))
+                moving!(T => gather::<T>(x.typed(), inputs[1].typed(), axis))
             }
             Primitive::ScatterAdd { axis, len, .. } => {
                 any!(T => scatter_add::<T>(x.typed(), inputs[1].typed(), axis, len))

@@ -146,6 +146,8 @@ pub fn unary<T: Real>(cpu: Cpu, op: Unary, x: Lanes<T>, out: &mut [T]) {
         Unary::Floor => each_vector!(Floats::floor),
         Unary::Ceil => each_vector!(Floats::ceil),
         Unary::Round => each_vector!(Floats::round_ties_even),
+        Unary::RoundToF16 => each_vector!(math::round_to_f16),
+        Unary::RoundToBf16 => each_vector!(math::round_to_bf16),
         Unary::Sqrt => each_vector!(Floats::sqrt),
         Unary::Exp => each_vector!(math::exp),
         Unary::Expm1 => each_vector!(math::expm1),

@@ -49,7 +49,7 @@ pub fn cumsum<T: Scalar>(x: View<T>, axis: usize) -> Result<Buffer<T>> {
         }
     }
     for_each_slab(x, axis, 4, |x, out, inner| match T::DTYPE {
-        DType::F32 => run(x, out, inner, T::to_f64, T::from_f64),
+        DType::BF16 | DType::F16 | DType::F32 => run(x, out, inner, T::to_f64, T::from_f64),
         DType::F64 | DType::I64 | DType::U8 | DType::Bool => run(x, out, inner, |x| x, |sum| sum),
     })
 }

@@ -11,6 +11,7 @@ mod execute;
 #[cfg(feature = "fft")]
 mod fourier;
 mod gemm;
+mod halves;
 mod index;
 mod join;
 mod lanes;

@@ -155,7 +155,7 @@ pub fn draw(
         (Distribution::Uniform, DType::I64) => {
             draws.make(|at, out| at.fill(0, out, u64::cast_signed))
         }
-        (Distribution::Uniform, DType::U8 | DType::Bool) => {
+        (Distribution::Uniform, DType::U8 | DType::Bool | DType::F16 | DType::BF16) => {
             unreachable!("the shape rule refuses {dtype}")
         }
         (Distribution::Normal, _) => {

@@ -36,6 +36,7 @@ pub fn transfer(cpu: Cpu, from: Operand, out: SliceMut, to: &Layout, write: Writ
     let dtype = from.slice.dtype();
     let is_transposing = plane.from[0] == 1 && plane.from[1] > 1 && plane.to[1] == 1;
     if dtype.is_float()
+        && !dtype.is_half()
         && is_transposing
         && write == Write::Replace
         && plane.size.iter().all(|&len| len >= MAX_LANES)

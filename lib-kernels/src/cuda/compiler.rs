@@ -13,7 +13,8 @@ use super::status::{During, with_log};
 use crate::error::{Error, ErrorKind, Result, ensure};
 use crate::sync::lock;
 
-const PRELUDE: &str = include_str!("kernels/prelude.cu");
+const PRELUDE: &str =
+    concat!(include_str!("kernels/prelude.cu"), include_str!("kernels/halves.cu"));
 
 /// Volta's. The kernels take their arguments as `__grid_constant__`, which older GPUs lack.
 const MIN_CAPABILITY: i32 = 70;

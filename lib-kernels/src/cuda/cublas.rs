@@ -166,6 +166,7 @@ impl Session {
             cublas.check(match FloatType::expect(product.dtype) {
                 FloatType::F32 => call(api.cublasSgemmStridedBatched, handle, product),
                 FloatType::F64 => call(api.cublasDgemmStridedBatched, handle, product),
+                FloatType::F16 | FloatType::BF16 => unreachable!("halves are widened first"),
             })
         }
     }

@@ -17,6 +17,8 @@ pub fn type_name(dtype: DType) -> &'static str {
         DType::I64 => "long long",
         DType::U8 => "unsigned char",
         DType::Bool => "bool",
+        DType::F16 => "F16",
+        DType::BF16 => "Bf16",
     }
 }
 

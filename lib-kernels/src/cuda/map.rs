@@ -14,6 +14,8 @@ fn unary(op: Unary, x: &str) -> String {
         Unary::Neg => "negated".to_owned(),
         Unary::Abs => "magnitude".to_owned(),
         Unary::Round => "rint".to_owned(),
+        Unary::RoundToF16 => "F16".to_owned(),
+        Unary::RoundToBf16 => "Bf16".to_owned(),
         _ => format!("{op:?}").to_lowercase(),
     };
     format!("{name}({x})")

@@ -45,6 +45,8 @@ impl View {
                 Data::Value(match storage.slice() {
                     Slice::F32(values) => values[0].to_bits().into(),
                     Slice::F64(values) => values[0].to_bits(),
+                    Slice::F16(values) => values[0].to_bits().into(),
+                    Slice::BF16(values) => values[0].to_bits().into(),
                     Slice::I64(values) => values[0] as u64,
                     Slice::U8(values) => values[0].into(),
                     Slice::Bool(values) => values[0].into(),

@@ -57,7 +57,11 @@ impl Primitive {
             P::Unary(_) | P::Binary(Binary::Div | Binary::Pow | Binary::Atan2) => floats(inputs),
             P::MatMul { .. } | P::SumPool(_) | P::SumUnpool { .. } => floats(inputs),
             P::Conv(_) | P::ConvInputGradient { .. } | P::ConvWeightGradient(_) => floats(inputs),
-            P::Lu { .. } | P::Cholesky { .. } | P::Decompose(_) | P::Solve { .. } | P::Fft(_) => {
+            P::Fft(_) => floats(inputs),
+            P::Lu { .. } | P::Cholesky { .. } | P::Decompose(_) | P::Solve { .. } => {
+                // Half precision cannot hold the numbers of an LU's rows, or run these derivatives.
+                let x = inputs[0];
+                ensure!(!x.dtype.is_half(), DType, "needs f32 or f64, got {x}; cast it first");
                 floats(inputs)
             }
             P::Binary(Binary::Maximum | Binary::Minimum) | P::Reduce { .. } => common_dtype(inputs),
@@ -79,7 +83,7 @@ impl Primitive {
                     Distribution::Normal => dtype.is_float(),
                     Distribution::Bernoulli(_) => *dtype == DType::Bool,
                 };
-                ensure!(fits, DType, "cannot draw {dtype}");
+                ensure!(fits && !dtype.is_half(), DType, "cannot draw {dtype}");
                 role(inputs[0], "key", DType::I64).and(Ok(*dtype))
             }
         }

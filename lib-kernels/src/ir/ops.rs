@@ -30,6 +30,9 @@ pub enum Unary {
     Asinh,
     Acosh,
     Atanh,
+    /// The nearest `f16`, as an `f32`. With these two, compiled half precision stays in a formula.
+    RoundToF16,
+    RoundToBf16,
 }
 
 impl Unary {
@@ -39,7 +42,8 @@ impl Unary {
 
     /// Roughly how many additions it takes as long as.
     pub fn cost(self) -> usize {
-        if self.takes_integers() { 1 } else { 4 }
+        let is_rounding = matches!(self, Self::RoundToF16 | Self::RoundToBf16);
+        if self.takes_integers() || is_rounding { 1 } else { 4 }
     }
 }
 

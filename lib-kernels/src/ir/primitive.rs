@@ -248,6 +248,13 @@ impl Primitive {
         }
     }
 
+    /// Whether it copies elements without computing on them, and so runs on half precision as it is.
+    pub fn only_moves(&self) -> bool {
+        use Primitive::{Broadcast, Concat, Flip, Gather, Permute, Reshape, Scatter, Slice};
+        matches!(self, Reshape(_) | Broadcast(_) | Permute(_) | Flip(_) | Slice(_))
+            || matches!(self, Concat { .. } | Gather { .. } | Scatter { .. })
+    }
+
     /// Whether each element of the result depends only on the inputs' elements at its index.
     pub fn is_elementwise(&self) -> bool {
         matches!(

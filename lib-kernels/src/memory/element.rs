@@ -2,11 +2,14 @@
 
 use std::fmt;
 
+use half::{bf16, f16};
+
 use super::buffer::Buffer;
 use super::storage::{Slice, SliceMut, Storage};
 use crate::ir::dtype::DType;
 
-/// A Rust type that arrays can hold: `f32`, `f64`, `i64`, `u8` or `bool`. Sealed.
+/// A Rust type that arrays can hold: `f32`, `f64`, `i64`, `u8`, `bool`, or the `half` crate's `f16`
+/// or `bf16`. Sealed.
 pub trait Element:
     Copy + Default + PartialOrd + fmt::Debug + fmt::Display + Send + Sync + Stored + 'static
 {
@@ -64,4 +67,4 @@ macro_rules! elements {
         }
     )+};
 }
-elements!(f32 => F32, f64 => F64, i64 => I64, u8 => U8, bool => Bool);
+elements!(f32 => F32, f64 => F64, i64 => I64, u8 => U8, bool => Bool, f16 => F16, bf16 => BF16);

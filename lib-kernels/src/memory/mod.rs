@@ -4,6 +4,7 @@ pub mod array;
 pub mod buffer;
 pub mod cache;
 pub mod element;
+pub mod half;
 pub mod intern;
 mod ndarray;
 pub mod scalar;

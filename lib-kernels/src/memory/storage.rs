@@ -1,5 +1,7 @@
 //! Buffers and slices whose element type is known only at run time.
 
+use half::{bf16, f16};
+
 use crate::Device;
 use crate::error::Result;
 use crate::ir::dtype::{DType, with_element};
@@ -17,6 +19,8 @@ pub enum Storage {
     I64(Buffer<i64>),
     U8(Buffer<u8>),
     Bool(Buffer<bool>),
+    F16(Buffer<f16>),
+    BF16(Buffer<bf16>),
 }
 
 impl Storage {
@@ -28,6 +32,8 @@ impl Storage {
             Self::I64(buffer) => Slice::I64(buffer),
             Self::U8(buffer) => Slice::U8(buffer),
             Self::Bool(buffer) => Slice::Bool(buffer),
+            Self::F16(buffer) => Slice::F16(buffer),
+            Self::BF16(buffer) => Slice::BF16(buffer),
         }
     }
 
@@ -51,6 +57,8 @@ pub enum Slice<'a> {
     I64(&'a [i64]),
     U8(&'a [u8]),
     Bool(&'a [bool]),
+    F16(&'a [f16]),
+    BF16(&'a [bf16]),
 }
 
 impl Slice<'_> {
@@ -68,6 +76,8 @@ impl Slice<'_> {
             Self::I64(_) => DType::I64,
             Self::U8(_) => DType::U8,
             Self::Bool(_) => DType::Bool,
+            Self::F16(_) => DType::F16,
+            Self::BF16(_) => DType::BF16,
         }
     }
 }
@@ -79,6 +89,8 @@ pub enum SliceMut<'a> {
     I64(&'a mut [i64]),
     U8(&'a mut [u8]),
     Bool(&'a mut [bool]),
+    F16(&'a mut [f16]),
+    BF16(&'a mut [bf16]),
 }
 
 impl<'a> SliceMut<'a> {
@@ -89,6 +101,8 @@ impl<'a> SliceMut<'a> {
             Self::I64(_) => DType::I64,
             Self::U8(_) => DType::U8,
             Self::Bool(_) => DType::Bool,
+            Self::F16(_) => DType::F16,
+            Self::BF16(_) => DType::BF16,
         }
     }
 

@@ -4,6 +4,7 @@ mod attention;
 mod constant;
 mod device;
 mod executable;
+mod halves;
 mod run;
 mod transfer;
 

@@ -2,6 +2,7 @@
 
 use smallvec::SmallVec;
 
+use super::halves::needs_widening;
 use super::with_backend;
 use crate::backend::Task;
 use crate::cpu::Cpu;
@@ -14,11 +15,14 @@ use crate::ir::primitive::Primitive;
 use crate::ir::spec::{Spec, SpecRef};
 use crate::memory::array::{Array, Memory};
 
-type Few<T> = SmallVec<[T; 4]>;
+pub(super) type Few<T> = SmallVec<[T; 4]>;
 
 #[doc(hidden)]
 impl Array {
     pub(super) fn compute(cpu: Cpu, task: Task, inputs: &[&Self], out: Spec) -> Result<Self> {
+        if needs_widening(task, inputs[0].spec().dtype, &out) {
+            return Self::compute_in_f32(cpu, task, inputs, out);
+        }
         // A function of single constants is another, which needs no launch.
         let is_constant = || {
             let is_one_value = |shape: &[usize]| shape.iter().all(|&len| len == 1);
@@ -70,10 +74,14 @@ impl Array {
         let fits = inputs.len() == formula.input_count && targets.len() == formula.outputs.len();
         ensure!(fits && !targets.is_empty(), Config, "the formula has other inputs or outputs");
         let specs = specs(&inputs);
-        floats(&specs).and(common_shape(&specs))?;
+        let dtype = floats(&specs)?;
+        common_shape(&specs)?;
         let device = common_device(&specs)?;
         drop(specs);
         drop(inputs);
+        if dtype.is_half() {
+            return Self::update_in_f32(cpu, formula, targets, others);
+        }
         with_backend(cpu, device, |backend| backend.update(formula, targets, others))
     }
 }

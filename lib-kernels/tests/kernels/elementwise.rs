@@ -69,6 +69,7 @@ pub fn unary(op: Unary, x: f64) -> f64 {
         Unary::Asinh => pxfm::f_asinh(x),
         Unary::Acosh => pxfm::f_acosh(x),
         Unary::Atanh => pxfm::f_atanh(x),
+        Unary::RoundToF16 | Unary::RoundToBf16 => unreachable!("`halves` tests them, in f32"),
     }
 }
 

@@ -6,6 +6,7 @@ mod conv;
 mod elementwise;
 mod errors;
 mod formula;
+mod halves;
 mod indexing;
 mod layouts;
 mod lines;

@@ -112,6 +112,7 @@ fn solve<P: Shared>(f: &Function<P>, ends: &[Tensor; 2], p: &P) -> Result<Soluti
         Shape,
         "a bracket's ends must be scalar floats, got {dtype} {shape:?}; use vmap for many"
     );
+    ensure!(!dtype.is_half(), DType, "a bracket's ends must be f32 or f64, got {dtype}");
     check_alike(("one end", &ends[0]), ("the other", &ends[1]))?;
     let least = if dtype == DType::F32 { f32::MIN_POSITIVE.into() } else { f64::MIN_POSITIVE };
     let at = |x: Tensor| Result::<_>::Ok(Point { y: value_or_nan(f, &x, p)?, x });

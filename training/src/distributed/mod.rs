@@ -119,7 +119,8 @@ impl World {
     fn broadcast_leaves(&self, leaves: &Leaves) -> Result<Vec<Tensor>> {
         self.agree(Exchange::Broadcast, leaves, 0.0)?;
         let from_root = |(_, leaf): &(String, Tensor)| {
-            let carrier = if leaf.dtype() == DType::Bool { DType::U8 } else { leaf.dtype() };
+            let carrier =
+                if leaf.dtype() == DType::Bool { DType::U8 } else { leaf.dtype().widened() };
             let values = link::broadcast(&leaf.cast(carrier).flatten_from(0))?;
             values.cast(leaf.dtype()).reshape(leaf.shape()).moved(leaf.device())
         };
@@ -234,7 +235,7 @@ fn fingerprint(leaves: &Leaves) -> u64 {
 /// Replaces the chosen leaves with the sum over all processes of `share` times them.
 fn add_up(leaves: &mut Leaves, is_chosen: fn(DType) -> bool, share: f64) -> Result<()> {
     let chosen: Vec<_> = leaves.iter_mut().filter(|(_, leaf)| is_chosen(leaf.dtype())).collect();
-    let dtypes = chosen.iter().map(|(_, leaf)| leaf.dtype());
+    let dtypes = chosen.iter().map(|(_, leaf)| leaf.dtype().widened());
     let Some(widest) = dtypes.max_by_key(|&dtype| FloatType::of(dtype)) else { return Ok(()) };
     let parts = chosen.iter().map(|(_, leaf)| leaf.cast(widest).flatten_from(0).moved(Device::Cpu));
     let flat = luxel_core::concat(parts.collect::<Result<Vec<_>>>()?, 0);

@@ -1,7 +1,7 @@
 //! Connectionist temporal classification (Graves et al., 2006), by its forward recursion.
 
 use luxel_ad::scan;
-use luxel_core::internal::TensorInternals;
+use luxel_core::internal::{TensorInternals, in_f32};
 use luxel_core::{DType, PadMode, Result, Tensor, concat, ensure, stack};
 
 use super::Reduction;
@@ -72,6 +72,11 @@ pub fn ctc_loss(
     target_lengths: &Tensor,
     options: &CtcOptions,
 ) -> Result<Tensor> {
+    if logits.dtype().is_half() {
+        return in_f32("ctc_loss", [logits], |[x]| {
+            ctc_loss(x, targets, input_lengths, target_lengths, options)
+        });
+    }
     let terms = check(logits, targets, [input_lengths, target_lengths], options.blank)
         .and_then(|()| terms(logits, targets, [input_lengths, target_lengths], options.blank))
         .map_err(|error| error.during("ctc_loss"))?;

@@ -39,7 +39,7 @@ pub(super) fn surprise(log_p: &Tensor, gamma: f64) -> Tensor {
     }
     // The second derivative goes through doubt^(gamma − 2), which overflows below this.
     let is_sure = doubt.less(match FloatType::expect(doubt.dtype()) {
-        FloatType::F32 => 1e-18,
+        FloatType::BF16 | FloatType::F16 | FloatType::F32 => 1e-18,
         FloatType::F64 => 1e-150,
     });
     is_sure.select(0.0, -(is_sure.select(1.0, doubt).pow(gamma) * log_p))

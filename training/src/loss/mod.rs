@@ -8,7 +8,7 @@ mod formulas;
 mod likelihood;
 mod plain;
 
-use luxel_core::internal::TensorInternals;
+use luxel_core::internal::{TensorInternals, in_f32};
 use luxel_core::{Result, Tensor, ensure};
 
 pub use ctc::{CtcOptions, ctc_loss};
@@ -157,6 +157,9 @@ impl Loss {
     ///
     /// Inside a compiled function, a bad label or target is reported as an index out of range.
     pub fn call(&self, prediction: &Tensor, target: &Tensor) -> Result<Tensor> {
+        if prediction.dtype().is_half() {
+            return in_f32(self.name, [prediction, target], |[x, y]| self.call(x, y));
+        }
         self.check_options()?;
         let (terms, weights) = self.terms(prediction, target)?;
         Ok(match (self.reduction, weights) {

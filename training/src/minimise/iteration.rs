@@ -52,10 +52,7 @@ fn search_along<P: Tree>(
         loss: point.loss,
         slope: dot(&point.gradient, direction),
     };
-    let round = |loss| match FloatType::of(from.loss_type) {
-        Some(FloatType::F32) => f64::from(loss as f32),
-        Some(FloatType::F64) | None => loss,
-    };
+    let round = |loss| FloatType::of(from.loss_type).map_or(loss, |float| float.rounded(loss));
     let found = search(sample(0.0, from), length * unit, round, |length| {
         let mut x = from.x.clone();
         add_scaled(&mut x, length, direction);

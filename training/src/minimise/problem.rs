@@ -42,7 +42,9 @@ impl<P: Tree + 'static, B: Tree + 'static> Problem<P, B> {
     pub fn new(loss: impl Fn(&P, &B) -> Result<Tensor> + Send + Sync + 'static) -> Self {
         let stateless = move |ps: &P, (): &(), data: &B| Ok((loss(ps, data)?, ()));
         Self {
-            runner: Runner::new(move |x| loss_and_gradient(&stateless, x)),
+            runner: Runner::new(move |(ps, (), batch): &(P, (), B)| {
+                loss_and_gradient(&stateless, &(ps.clone(), (), batch.clone(), None))
+            }),
             is_eager: false,
             chunk_size: None,
         }

@@ -69,6 +69,8 @@ impl Optimiser {
         let own_rates = || recipe.stages.iter().map(|stage| stage.rule.learning_rate());
         let first_rate = own_rates().flatten().next().unwrap_or(1.0);
         let rates: Vec<_> = own_rates().map(|rate| rate.unwrap_or(first_rate)).collect();
+        // The state of a parameter in half precision is in `f32`.
+        let ps = ps.into_iter().map(|(path, p)| (path, p.widened())).collect();
         let (layout, slots) = Layout::new(recipe, ps, marks);
         let count = layout.parameters.len();
         let settings =
@@ -229,7 +231,12 @@ impl Optimiser {
         let averages = ps.leaves().into_iter().zip(&self.layout.parameters).enumerate();
         Ok(ps.with_leaves(averages.map(|(leaf, (p, parameter))| {
             match self.slots[parameter.slots.clone()].last() {
-                Some(average) => self.counters.updates.at(0, leaf).greater(0.0).select(average, p),
+                Some(average) => self
+                    .counters
+                    .updates
+                    .at(0, leaf)
+                    .greater(0.0)
+                    .select(average.cast(p.dtype()), p),
                 None => p,
             }
         })))

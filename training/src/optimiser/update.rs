@@ -70,8 +70,12 @@ impl Optimiser {
         self.layout.validity.clone()?;
         check_same_leaves(("the parameters", &ps), ("the gradients", &gradients))?;
         self.check_fit(&ps)?;
-        let [mut ps, gradients] =
-            [ps, gradients].map(|x| x.into_iter().map(|(_, leaf)| leaf).collect::<Vec<_>>());
+        // Half precision is updated in `f32`, and then rounded.
+        let widened = |((_, x), &is_trained): ((String, Tensor), &bool)| {
+            if is_trained { x.widened() } else { x }
+        };
+        let [mut ps, gradients] = [ps, gradients]
+            .map(|x| x.into_iter().zip(&is_trained).map(widened).collect::<Vec<_>>());
         if !ps.iter().chain(&gradients).chain(&self.leaves()).any(Tensor::is_traced) {
             return self.update_in_place(
                 ps,
@@ -88,7 +92,7 @@ impl Optimiser {
         }
         *self = next;
         let mut new = ps.into_iter();
-        for_each_parameter(&mut |p| *p = new.next().expect("each leaf was listed"));
+        for_each_parameter(&mut |p| *p = new.next().expect("each leaf was listed").cast(p.dtype()));
         Ok(())
     }
 
@@ -131,9 +135,9 @@ impl Optimiser {
                 .iter()
                 .filter(|x| x.shape() == p.shape() && x.dtype().is_float() && p.rank() > 0)
                 .map(Tensor::dtype);
-            let dtype = dtypes.next().unwrap_or(p.dtype());
+            let dtype = dtypes.next().unwrap_or(p.dtype().widened());
             ensure!(
-                dtype == p.dtype(),
+                dtype == p.dtype().widened(),
                 DType,
                 "{} is {} in the parameters but {dtype} in the optimiser",
                 path(),
@@ -169,6 +173,8 @@ impl Optimiser {
             let leaf = positions.next().expect("the range is endless");
             if plan.is_trained[leaf] && outcome.is_ok() {
                 let slots = &mut self.slots[self.layout.parameters[leaf].slots.clone()];
+                let dtype = p.dtype();
+                *p = p.widened();
                 outcome = plan.apply(
                     &self.layout,
                     leaf,
@@ -176,6 +182,7 @@ impl Optimiser {
                     &gradients[leaf],
                     &coefficients[leaf],
                 );
+                *p = p.cast(dtype);
             }
         });
         (self.counters, self.in_place) = (counters, Some(plan));

@@ -1,17 +1,19 @@
 //! The trainer: what it holds, and how it is made.
 
+mod loss_scale;
 mod parts;
 mod step;
 
 use std::fmt;
 use std::sync::Arc;
 
+use loss_scale::LossScale;
 use luxel_compile::CompileOptions;
-use luxel_core::internal::check_same_leaves;
+use luxel_core::internal::{TensorInternals, check_same_leaves};
 use luxel_core::{Bound, Layer, Params, Result, State, Tensor, Tree, TreePath};
 use step::{Outline, Step, whole_step};
 
-use crate::gradient::loss_and_gradient;
+use crate::gradient::{Inputs, loss_and_gradient};
 use crate::runner::Runner;
 use crate::{IntoRecipe, Optimiser, Outcome, World};
 
@@ -41,13 +43,14 @@ pub struct Trainer<B, R = Tensor, P = Params, S = State> {
     ps: P,
     st: S,
     optimiser: Optimiser,
+    loss_scale: Option<LossScale>,
     is_eager: bool,
     chunk_size: Option<usize>,
     options: CompileOptions,
     world: World,
     outline: Outline<P>,
     step: Step<B, R, P, S>,
-    gradients: Runner<(P, S, B), (R, S, P)>,
+    gradients: Runner<Inputs<P, S, B>, (R, S, P)>,
     evaluation: Runner<(P, S, B), R>,
 }
 
@@ -108,6 +111,7 @@ impl<B: Tree + 'static, R: Outcome, P: Tree + Send + Sync + 'static, S: Tree + '
             ps,
             st,
             optimiser,
+            loss_scale: None,
             is_eager: false,
             chunk_size: None,
             options: CompileOptions::new(),
@@ -148,6 +152,27 @@ impl<B: Tree + 'static, R: Outcome, P: Tree + Send + Sync + 'static, S: Tree + '
     #[must_use]
     pub fn chunk_size(self, samples: usize) -> Self {
         Self { chunk_size: Some(samples), ..self }
+    }
+
+    /// Scales the loss for the backward pass, so that small gradients do not vanish in `f16`.
+    ///
+    /// The scale starts at 2¹⁶. If a gradient overflows, the scale is halved and the batch is taken
+    /// again, so no step is skipped. It doubles after 2,000 steps without that. The trainer's tree
+    /// gains `loss_scale`, so a checkpoint resumes with it.
+    #[must_use]
+    #[doc(alias = "GradScaler", alias = "mixed_precision")]
+    pub fn loss_scaling(self) -> Self {
+        let device = self.ps.leaves().first().map(Tensor::device).unwrap_or_default();
+        Self { loss_scale: Some(LossScale::new().map_leaves(|leaf| leaf.on(device))), ..self }
+    }
+
+    /// The factor that [`loss_scaling`](Self::loss_scaling) has reached, or 1 without it.
+    ///
+    /// # Errors
+    ///
+    /// While the trainer is being traced.
+    pub fn loss_scale(&self) -> Result<f64> {
+        self.loss_scale.as_ref().map_or(Ok(1.0), LossScale::factor)
     }
 
     /// Shares each step among a job's processes, which all start from rank 0's trainer.
@@ -222,6 +247,7 @@ impl<B: Clone, R: Clone, P: Tree, S: Tree> Tree for Trainer<B, R, P, S> {
         Arc::ptr_eq(&self.gradients.eager, &other.gradients.eager)
             && (self.is_eager, self.chunk_size) == (other.is_eager, other.chunk_size)
             && self.options == other.options
+            && self.loss_scale.is_some() == other.loss_scale.is_some()
             && self.ps.same_structure(&other.ps)
             && self.optimiser.same_structure(&other.optimiser)
             && self.st.same_structure(&other.st)
@@ -231,12 +257,14 @@ impl<B: Clone, R: Clone, P: Tree, S: Tree> Tree for Trainer<B, R, P, S> {
         self.ps.visit(&at.join(&"params"), f);
         self.st.visit(&at.join(&"state"), f);
         self.optimiser.visit(&at.join(&"optimiser"), f);
+        self.loss_scale.visit(&at.join(&"loss_scale"), f);
     }
 
     fn visit_mut(&mut self, at: &TreePath<'_>, f: &mut dyn FnMut(&TreePath<'_>, &mut Tensor)) {
         self.ps.visit_mut(&at.join(&"params"), f);
         self.st.visit_mut(&at.join(&"state"), f);
         self.optimiser.visit_mut(&at.join(&"optimiser"), f);
+        self.loss_scale.visit_mut(&at.join(&"loss_scale"), f);
     }
 }
 

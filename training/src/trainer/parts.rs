@@ -3,7 +3,7 @@
 use luxel_core::internal::{TensorInternals, batch_len, with_mode};
 use luxel_core::{DType, Error, ErrorKind, Mode, Result, Tensor, Tree, ensure};
 
-use super::Trainer;
+use super::{LossScale, Trainer};
 use crate::finite::{fault, first_not_finite};
 use crate::runner::check_first_axis;
 use crate::{Outcome, World, mean_over_chunks};
@@ -18,8 +18,8 @@ impl<B: Tree + 'static, R: Outcome, P: Tree + Send + Sync + 'static, S: Tree + '
     ///
     /// Those of [`step`](Self::step). Nothing has changed then.
     pub fn gradients(&mut self, batch: &B) -> Result<(R, P)> {
-        let (outcome, st, gradients) = self.checked_gradients(batch)?;
-        self.st = st;
+        let ((outcome, st, gradients), scale) = self.checked_gradients(batch)?;
+        (self.st, self.loss_scale) = (st, scale);
         Ok((outcome, gradients))
     }
 
@@ -87,21 +87,38 @@ impl<B: Tree + 'static, R: Outcome, P: Tree + Send + Sync + 'static, S: Tree + '
             .0)
     }
 
-    pub(super) fn checked_gradients(&self, batch: &B) -> Result<(R, S, P)> {
+    /// Also gives the next step's loss scale, which is lower if the gradient overflowed at this one.
+    pub(super) fn checked_gradients(&self, batch: &B) -> Result<((R, S, P), Option<LossScale>)> {
+        let mut scale = self.loss_scale.clone();
+        loop {
+            let factor = scale.as_ref().map(LossScale::tensor).transpose()?;
+            let (outcome, st, gradients) = self.mean_gradients(batch, factor)?;
+            let Err(error) = self.check_finite(Some(outcome.loss()), &gradients) else {
+                // Processes may take different numbers of chunks, and so of random draws.
+                let st = if self.chunk_size.is_some() { self.world.broadcast(&st)? } else { st };
+                return Ok(((outcome, st, gradients), scale.as_ref().map(LossScale::advanced)));
+            };
+            let halved = scale.as_ref().map(LossScale::halved).transpose()?.flatten();
+            if halved.is_none() || fault(outcome.loss())?.is_some() {
+                return Err(error);
+            }
+            scale = halved;
+        }
+    }
+
+    fn mean_gradients(&self, batch: &B, scale: Option<Tensor>) -> Result<(R, S, P)> {
         let (outcome, (st, gradients)) = self.across_processes(batch, |batch| {
             let mut st = self.st.clone();
             let (outcome, gradients) = self.across_chunks(batch, |chunk| {
-                let (outcome, next, gradients) = self
-                    .gradients
-                    .call(&(self.ps.clone(), st.clone(), chunk.clone()), self.is_eager)?;
+                let (outcome, next, gradients) = self.gradients.call(
+                    &(self.ps.clone(), st.clone(), chunk.clone(), scale.clone()),
+                    self.is_eager,
+                )?;
                 st = next;
                 Ok((outcome, gradients))
             })?;
             Ok((outcome, (st, gradients)))
         })?;
-        self.check_finite(Some(outcome.loss()), &gradients)?;
-        // Processes may take different numbers of chunks, and so of random draws.
-        let st = if self.chunk_size.is_some() { self.world.broadcast(&st)? } else { st };
         Ok((outcome, st, gradients))
     }
 

@@ -6,8 +6,9 @@ use luxel_compile::{Compiled, Plan, compile};
 use luxel_core::internal::TensorInternals;
 use luxel_core::{Result, Tensor, Tree, TreePath};
 
-use super::Trainer;
+use super::{LossScale, Trainer};
 use crate::finite::witness;
+use crate::gradient::Inputs;
 use crate::runner::Runner;
 use crate::{Optimiser, Outcome};
 
@@ -15,7 +16,7 @@ use crate::{Optimiser, Outcome};
 /// trees, and also gives a `witness`.
 pub type Step<B, R, P, S> = Compiled<Arguments<B, P, S>, (Leaves, S, R, Tensor)>;
 
-type Arguments<B, P, S> = (Outline<P>, Leaves, S, B);
+type Arguments<B, P, S> = (Outline<P>, Leaves, S, (B, Option<Tensor>));
 
 type Leaves = Vec<Tensor>;
 
@@ -43,17 +44,18 @@ impl<P: Tree> Tree for Outline<P> {
 
 #[track_caller]
 pub fn whole_step<B: Tree + 'static, R: Outcome, P: Tree + 'static, S: Tree + 'static>(
-    gradients: &Runner<(P, S, B), (R, S, P)>,
+    gradients: &Runner<Inputs<P, S, B>, (R, S, P)>,
 ) -> Step<B, R, P, S> {
     let differentiate = gradients.eager.clone();
-    compile(move |(outline, leaves, st, batch): &Arguments<B, P, S>| {
+    compile(move |(outline, leaves, st, (batch, scale)): &Arguments<B, P, S>| {
         let ((mut ps, mut optimiser), mut leaves) = ((*outline.0).clone(), leaves.iter().cloned());
         let mut fill = |_: &TreePath, leaf: &mut Tensor| {
             *leaf = leaves.next().expect("the step takes each leaf")
         };
         ps.visit_mut(&TreePath::ROOT, &mut fill);
         optimiser.visit_numbers_mut(&TreePath::ROOT, &mut fill);
-        let (outcome, st, gradients) = differentiate(&(ps.clone(), st.clone(), batch.clone()))?;
+        let (outcome, st, gradients) =
+            differentiate(&(ps.clone(), st.clone(), batch.clone(), scale.clone()))?;
         optimiser.update_unguarded(&mut ps, &gradients)?;
         let witness =
             witness(outcome.loss(), &gradients.leaves(), &ps.leaves(), &optimiser.trained(&ps))?;
@@ -76,15 +78,15 @@ impl<B: Tree + 'static, R: Outcome, P: Tree + Send + Sync + 'static, S: Tree + '
     /// a new state of the optimiser that is not finite. Nothing has changed then.
     pub fn step(&mut self, batch: &B) -> Result<R> {
         if self.is_eager || self.chunk_size.is_some() || self.world.size() > 1 {
-            let (outcome, st, gradients) = self.checked_gradients(batch)?;
-            self.checked_update(&gradients)?;
-            self.st = st;
-            return Ok(outcome);
+            return self.step_in_parts(batch);
         }
-        let arguments = self.step_arguments(batch);
+        let arguments = self.step_arguments(batch)?;
         let (leaves, st, outcome, witness) = self.step.call(&arguments)?;
         if !witness.item()?.is_finite() {
-            let (_, _, gradients) = self.checked_gradients(batch)?;
+            if self.loss_scale.is_some() {
+                return self.step_in_parts(batch);
+            }
+            let ((_, _, gradients), _) = self.checked_gradients(batch)?;
             self.check_updated(
                 &self.ps.with_leaves(leaves[..self.ps.leaves().len()].iter().cloned()),
                 &gradients,
@@ -96,6 +98,14 @@ impl<B: Tree + 'static, R: Outcome, P: Tree + Send + Sync + 'static, S: Tree + '
         self.ps.visit_mut(&TreePath::ROOT, &mut |_, leaf| replace(leaf));
         self.optimiser.moving_parts().for_each(replace);
         (self.outline, self.st) = (arguments.0, st);
+        self.loss_scale = self.loss_scale.as_ref().map(LossScale::advanced);
+        Ok(outcome)
+    }
+
+    fn step_in_parts(&mut self, batch: &B) -> Result<R> {
+        let ((outcome, st, gradients), scale) = self.checked_gradients(batch)?;
+        self.checked_update(&gradients)?;
+        (self.st, self.loss_scale) = (st, scale);
         Ok(outcome)
     }
 
@@ -106,10 +116,10 @@ impl<B: Tree + 'static, R: Outcome, P: Tree + Send + Sync + 'static, S: Tree + '
     ///
     /// Those of the objective when it is traced.
     pub fn plan(&self, batch: &B) -> Result<Plan> {
-        self.step.plan(&self.step_arguments(batch))
+        self.step.plan(&self.step_arguments(batch)?)
     }
 
-    fn step_arguments(&self, batch: &B) -> Arguments<B, P, S> {
+    fn step_arguments(&self, batch: &B) -> Result<Arguments<B, P, S>> {
         let mut leaves = Vec::new();
         let mut push = |_: &TreePath, leaf: &Tensor| leaves.push(leaf.clone());
         self.ps.visit(&TreePath::ROOT, &mut push);
@@ -118,6 +128,7 @@ impl<B: Tree + 'static, R: Outcome, P: Tree + Send + Sync + 'static, S: Tree + '
         let is_current = ps.same_structure(&self.ps) && optimiser.same_structure(&self.optimiser);
         let outline =
             if is_current { self.outline.clone() } else { Outline::new(&self.ps, &self.optimiser) };
-        (outline, leaves, self.st.clone(), batch.clone())
+        let scale = self.loss_scale.as_ref().map(LossScale::tensor).transpose()?;
+        Ok((outline, leaves, self.st.clone(), (batch.clone(), scale)))
     }
 }

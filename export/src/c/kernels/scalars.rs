@@ -32,6 +32,7 @@ pub fn unary(op: Unary, scalar: Scalar, x: &str) -> String {
         Unary::Square => binary(Binary::Mul, scalar, x, x),
         Unary::Relu => select(scalar, &format!("{x} <= 0"), "0", x),
         Unary::Round => libm("rint"),
+        Unary::RoundToF16 | Unary::RoundToBf16 => unreachable!("half precision was refused"),
         Unary::Exp => helper("exp", scalar, &[x]),
         Unary::Tanh => helper("tanh", scalar, &[x]),
         Unary::Sigmoid => helper("sigmoid", scalar, &[x]),

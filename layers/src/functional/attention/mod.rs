@@ -5,7 +5,7 @@ mod composed;
 mod kernel;
 
 use composed::Scores;
-use luxel_core::internal::{Composite, is_exporting, named};
+use luxel_core::internal::{Composite, TensorInternals, in_f32, is_exporting, named};
 use luxel_core::{Device, Result, Rng, Tensor, keep};
 
 /// From this many scores in one head, they are never all held at once.
@@ -54,6 +54,10 @@ impl AttentionOptions {
     pub fn scale(self, scale: f64) -> Self {
         Self { scale: Some(scale), ..self }
     }
+
+    fn widened(&self) -> Self {
+        Self { bias: self.bias.as_ref().map(Tensor::widened), ..self.clone() }
+    }
 }
 
 /// softmax(scale · q · kᵀ + bias) · v, for `q` `[.., queries, width]`, `k` `[.., keys, width]` and `v`
@@ -80,6 +84,9 @@ impl AttentionOptions {
 /// the bias does not broadcast, two devices are mixed, or the dropout rate is outside [0, 1].
 pub fn attention(q: &Tensor, k: &Tensor, v: &Tensor, options: &AttentionOptions) -> Result<Tensor> {
     let scores = checks::scores(q, k, v, options)?;
+    if q.dtype().is_half() {
+        return in_f32("attention", [q, k, v], |[q, k, v]| attention(q, k, v, &options.widened()));
+    }
     let [k, v] = [k, v].map(|x| without_padding(&scores, x));
     let (queries, keys) = (scores.queries(), scores.keys());
     let is_long =
@@ -114,6 +121,9 @@ pub fn attention(q: &Tensor, k: &Tensor, v: &Tensor, options: &AttentionOptions)
 /// Those of [`attention`].
 pub fn attention_weights(q: &Tensor, k: &Tensor, options: &AttentionOptions) -> Result<Tensor> {
     let scores = checks::scores(q, k, k, options)?;
+    if q.dtype().is_half() {
+        return in_f32("attention", [q, k], |[q, k]| attention_weights(q, k, &options.widened()));
+    }
     let (weights, sees_any) =
         scores.weights(q, &without_padding(&scores, k), None, options.dropout.as_ref())?;
     Ok(sees_any.iter().fold(weights, |weights, sees_any| sees_any.select(weights, 0.0)))

@@ -43,6 +43,19 @@ pub fn multiply<T: Real>(
     c: &mut Block<T>,
     write: Write,
 ) {
+    multiply_on(tile_kernel, cpu, factors, row, c, write);
+}
+
+/// Like `multiply`, with these kernels.
+#[inline]
+pub fn multiply_on<T: Real>(
+    tile_kernel: impl Fn(usize, usize) -> TileKernel<T>,
+    cpu: Cpu,
+    factors: Factors<T>,
+    row: impl Fn(usize) -> usize,
+    c: &mut Block<T>,
+    write: Write,
+) {
     let (lanes, tile_width) = (cpu.vector_len::<T>(), cpu.tile_width::<T>());
     let [rows, columns] = c.size();
     let mut first = 0;
@@ -62,7 +75,10 @@ pub fn multiply<T: Real>(
     }
 }
 
-type TileKernel<T> = fn(Cpu, &Factors<T>, &[usize; TILE_ROWS], &mut Block<T>, Write);
+pub type TileKernel<T> = fn(Cpu, &Factors<T>, &[usize; TILE_ROWS], &mut Block<T>, Write);
+
+/// Gives the kernel for a tile of so many rows and vectors.
+pub type TileKernels<T> = fn(usize, usize) -> TileKernel<T>;
 
 fn tile_kernel<T: Real>(rows: usize, vectors: usize) -> TileKernel<T> {
     fn widths<T: Real, const ROWS: usize>() -> [TileKernel<T>; 4] {
@@ -77,7 +93,13 @@ fn tile_kernel<T: Real>(rows: usize, vectors: usize) -> TileKernel<T> {
     ) {
         vectorized!(cpu, |simd| store(
             simd,
-            sum::<_, T, ROWS, VECTORS>(simd, factors, starts),
+            sum::<_, T, ROWS, VECTORS>(
+                simd,
+                factors,
+                starts,
+                #[inline(always)]
+                |a, b, sum| a.mul_add(b, sum)
+            ),
             c,
             write
         ));
@@ -92,10 +114,11 @@ fn tile_kernel<T: Real>(rows: usize, vectors: usize) -> TileKernel<T> {
 }
 
 #[inline(always)]
-fn sum<S: Simd, T: Real, const ROWS: usize, const VECTORS: usize>(
+pub fn sum<S: Simd, T: Real, const ROWS: usize, const VECTORS: usize>(
     simd: S,
     &Factors { a, b, terms }: &Factors<T>,
     starts: &[usize; TILE_ROWS],
+    mul_add: impl MulAdd<Vector<S, T>>,
 ) -> [[Vector<S, T>; VECTORS]; ROWS] {
     let lanes = Vector::<S, T>::LEN;
     let mut rows = [a; ROWS];
@@ -107,7 +130,7 @@ fn sum<S: Simd, T: Real, const ROWS: usize, const VECTORS: usize>(
     let mut sums = [[Vector::<S, T>::splat(simd, T::ZERO); VECTORS]; ROWS];
     for &offsets in &terms.offsets {
         // SAFETY: the largest offsets were checked above.
-        unsafe { add_products(simd, &mut sums, rows, b, offsets) };
+        unsafe { add_products_by(simd, &mut sums, rows, b, offsets, mul_add) };
     }
     sums
 }
@@ -123,7 +146,38 @@ pub unsafe fn add_products<S: Simd, T: Real, const ROWS: usize, const VECTORS: u
     sums: &mut [[Vector<S, T>; VECTORS]; ROWS],
     rows: [&[T]; ROWS],
     b: &[T],
+    offsets: [usize; 2],
+) {
+    // SAFETY: the caller checked the offsets.
+    unsafe {
+        add_products_by(
+            simd,
+            sums,
+            rows,
+            b,
+            offsets,
+            #[inline(always)]
+            |a, b, sum| a.mul_add(b, sum),
+        )
+    }
+}
+
+/// A function that gives `a · b + sum`, in its own sense of a product.
+pub trait MulAdd<V>: Fn(V, V, V) -> V + Copy {}
+
+impl<V, F: Fn(V, V, V) -> V + Copy> MulAdd<V> for F {}
+
+/// # Safety
+///
+/// As for [`add_products`].
+#[inline(always)]
+unsafe fn add_products_by<S: Simd, T: Real, const ROWS: usize, const VECTORS: usize>(
+    simd: S,
+    sums: &mut [[Vector<S, T>; VECTORS]; ROWS],
+    rows: [&[T]; ROWS],
+    b: &[T],
     [a_offset, b_offset]: [usize; 2],
+    mul_add: impl MulAdd<Vector<S, T>>,
 ) {
     let lanes = Vector::<S, T>::LEN;
     // SAFETY: the caller checked it.
@@ -136,7 +190,7 @@ pub unsafe fn add_products<S: Simd, T: Real, const ROWS: usize, const VECTORS: u
         // SAFETY: the caller checked it.
         let factor = Vector::<S, T>::splat(simd, unsafe { *rows[i].get_unchecked(a_offset) });
         for v in 0..VECTORS {
-            sums[i][v] = factor.mul_add(b_vectors[v], sums[i][v]);
+            sums[i][v] = mul_add(factor, b_vectors[v], sums[i][v]);
         }
     }
 }

@@ -9,6 +9,7 @@ mod dots;
 mod library;
 pub mod microkernel;
 pub mod pack;
+pub mod pairs;
 pub mod small;
 mod small_dots;
 mod symmetric;
@@ -16,7 +17,7 @@ mod symmetric;
 use std::ops::Range;
 
 use crate::ir::program::Write;
-use microkernel::{Factors, Terms, multiply};
+use microkernel::{Factors, Terms, TileKernels, multiply, multiply_on};
 use pack::{Matrix, pack, packed_width};
 
 use super::copy::copy;
@@ -106,6 +107,18 @@ pub fn matmul<T: Real>(
     transposed: [bool; 2],
     epilogue: Epilogue<T>,
 ) -> Result<Buffer<T>> {
+    matmul_on(cpu, a, b, transposed, epilogue, None)
+}
+
+/// Like `matmul`. If there are `kernels`, only they multiply the elements, which may mean anything.
+pub fn matmul_on<T: Real>(
+    cpu: Cpu,
+    a: View<T>,
+    b: View<T>,
+    transposed: [bool; 2],
+    epilogue: Epilogue<T>,
+    kernels: Option<TileKernels<T>>,
+) -> Result<Buffer<T>> {
     let (a, b) = (Batch::new(a, transposed[0])?, Batch::new(b, transposed[1])?);
     let ([m, k], n, batch) = (a.size, b.size[1], a.starts.len());
     let len = batch * m * n;
@@ -123,7 +136,7 @@ pub fn matmul<T: Real>(
     let is_direct = k > 0 && parts == 1 && !is_symmetric && !is_long(T::DTYPE, k, LONG_DEPTH);
     if k > 0 {
         let epilogue = if is_direct { epilogue } else { Epilogue::NONE };
-        products(cpu, [&a, &b], parts, is_symmetric, &mut c, epilogue);
+        products(cpu, [&a, &b], parts, is_symmetric, &mut c, epilogue, kernels);
         if is_symmetric {
             c.chunks_exact_mut(n * n).for_each(|c| symmetric::mirror_lower(c, n));
         }
@@ -163,10 +176,12 @@ fn products<T: Real>(
     is_symmetric: bool,
     c: &mut [T],
     epilogue: Epilogue<T>,
+    kernels: Option<TileKernels<T>>,
 ) {
     let ([m, k], n, batch) = (a.size, b.size[1], a.starts.len());
-    let use_dots = dots::are_faster(a.matrix(0), b.matrix(0), [m, n, k]);
-    let use_library = !use_dots && library::is_as_fast(cpu, a.matrix(0), [m, n, k]);
+    let use_dots = kernels.is_none() && dots::are_faster(a.matrix(0), b.matrix(0), [m, n, k]);
+    let use_library =
+        kernels.is_none() && !use_dots && library::is_as_fast(cpu, a.matrix(0), [m, n, k]);
     let strip_columns = if use_library { LIBRARY_COLUMNS } else { STRIP_COLUMNS };
     let (strips, width) = (n.div_ceil(strip_columns), packed_width::<T>(cpu, n.min(strip_columns)));
     let panel_rows = panel_rows::<T>([m, width, k.div_ceil(parts)], parts * batch * strips);
@@ -174,7 +189,7 @@ fn products<T: Real>(
     let grain = GRAIN_PRODUCTS / (panel_rows * width * k.div_ceil(parts));
     let c = Shared::new(c);
     for_each_short_range(counts.iter().product(), grain, |units| {
-        let mut worker = Worker { cpu, packed: None, finisher: epilogue.finisher(cpu) };
+        let mut worker = Worker { cpu, kernels, packed: None, finisher: epilogue.finisher(cpu) };
         for [part, matrix, panel, strip] in units.map(|unit| unravel(unit, counts)) {
             let (mut rows, columns) = (piece(panel, m, panel_rows), piece(strip, n, strip_columns));
             if is_symmetric {
@@ -228,6 +243,7 @@ fn panel_rows<T>([m, width, k]: [usize; 3], strips: usize) -> usize {
 /// One thread's working memory.
 struct Worker<'a, T> {
     cpu: Cpu,
+    kernels: Option<TileKernels<T>>,
     packed: Option<Buffer<T>>,
     finisher: Option<Finisher<'a, T>>,
 }
@@ -281,7 +297,11 @@ impl<T: Real> Worker<'_, T> {
                         b: &tiles[tile.start * tile_stride..],
                         terms: &offsets,
                     };
-                    multiply(cpu, factors, row, &mut band.part(0..band_rows.len(), tile), write);
+                    let out = &mut band.part(0..band_rows.len(), tile);
+                    match self.kernels {
+                        Some(kernels) => multiply_on(kernels, cpu, factors, row, out, write),
+                        None => multiply(cpu, factors, row, out, write),
+                    }
                 }
                 if part.end == terms.end
                     && let Some(finisher) = &mut self.finisher

@@ -6,12 +6,14 @@ pub mod coefficients;
 mod erf;
 mod exp;
 mod log;
+mod narrow;
 mod pow;
 mod trig;
 
 pub use erf::erf;
 pub use exp::{exp, expm1, sigmoid, tanh};
 pub use log::{log, log1p};
+pub use narrow::{round_to_bf16, round_to_f16};
 pub use pow::{pow, pow_estimate};
 pub use trig::{cos, cos_estimate, sin, sin_estimate};
 

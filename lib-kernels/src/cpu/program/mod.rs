@@ -57,7 +57,7 @@ impl KernelScratch {
     fn of(&mut self, dtype: DType) -> &mut Slot {
         let [singles, doubles] = &mut self.0;
         match FloatType::expect(dtype) {
-            FloatType::F32 => singles,
+            FloatType::BF16 | FloatType::F16 | FloatType::F32 => singles,
             FloatType::F64 => doubles,
         }
     }

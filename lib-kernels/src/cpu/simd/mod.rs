@@ -6,7 +6,7 @@ mod library;
 pub mod vector;
 
 #[cfg(target_arch = "x86_64")]
-use avx512::Avx512;
+pub use avx512::Avx512;
 #[cfg(target_arch = "aarch64")]
 use fearless_simd::aarch64::Neon;
 #[cfg(target_arch = "x86_64")]

@@ -9,4 +9,5 @@ const auto copy = [&](auto zero) {
 };
 if (kind / 2 == 8) copy(Word(0));
 else if (kind / 2 == 4) copy(0u);
+else if (kind / 2 == 2) copy((unsigned short)0);
 else copy((unsigned char)0);

@@ -25,6 +25,7 @@ pub fn unary<'w>(op: Unary, x: Value<'w>) -> Value<'w> {
         Unary::Floor => x.unary("Floor"),
         Unary::Ceil => x.unary("Ceil"),
         Unary::Round => x.unary("Round"),
+        Unary::RoundToF16 | Unary::RoundToBf16 => unreachable!("half precision was refused"),
         Unary::Sqrt => x.sqrt(),
         Unary::Exp => x.exp(),
         Unary::Expm1 => expm1(x),

@@ -73,7 +73,7 @@ pub fn assemble(nodes: Vec<Node>, inputs: usize, variant: Variant) -> Assembled 
         bytes: Vec::new(),
         is_avx512: variant.instruction_set == InstructionSet::Avx512,
         is_double: match FloatType::expect(variant.dtype) {
-            FloatType::F32 => false,
+            FloatType::BF16 | FloatType::F16 | FloatType::F32 => false,
             FloatType::F64 => true,
         },
     };

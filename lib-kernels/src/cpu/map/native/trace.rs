@@ -161,6 +161,8 @@ impl<'a, T: Real> Value<'a, T> {
             Unary::Floor => self.floor(),
             Unary::Ceil => self.ceil(),
             Unary::Round => self.round_ties_even(),
+            Unary::RoundToF16 => math::round_to_f16(self),
+            Unary::RoundToBf16 => math::round_to_bf16(self),
             Unary::Exp => math::exp(self),
             Unary::Expm1 => math::expm1(self),
             Unary::Log => math::log(self),
