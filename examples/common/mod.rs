@@ -5,9 +5,11 @@
 
 pub mod cole_hopf;
 mod plot;
+mod sheet;
 pub mod spectral;
 
-use std::path::PathBuf;
+use std::error::Error;
+use std::path::{Path, PathBuf};
 
 use luxel::Tensor;
 use luxel::pde::Pinn;
@@ -56,8 +58,21 @@ impl Options {
 
     /// Draws panels side by side into a PNG file in the folder.
     pub fn draw(&self, name: &str, panels: &[Panel]) -> luxel::Result<()> {
+        self.write(name, |path| plot::save(path, panels))
+    }
+
+    /// Draws images `[rows, columns, channels, height, width]`, with values from 0 to 1, likewise.
+    pub fn draw_images(&self, name: &str, images: &Tensor) -> luxel::Result<()> {
+        self.write(name, |path| sheet::save(path, images))
+    }
+
+    fn write(
+        &self,
+        name: &str,
+        save: impl FnOnce(&Path) -> Result<(), Box<dyn Error>>,
+    ) -> luxel::Result<()> {
         let path = self.out.join(name);
-        plot::save(&path, panels).map_err(|error| {
+        save(&path).map_err(|error| {
             luxel::Error::new(luxel::ErrorKind::Io, format!("{path:?}: {error}"))
         })?;
         println!("drew {}", path.display());
