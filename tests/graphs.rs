@@ -75,6 +75,28 @@ fn nan_and_infinity_stay_in_their_segments() -> Result<()> {
 }
 
 #[test]
+fn integers_are_exact_masks_are_counted_and_bytes_never_wrap() -> Result<()> {
+    let (large, segments) = (1 << 62, indices(&[0, 1, 1, 3, 3]));
+    let x = indices(&[-5, large + 1, large, i64::MIN, -1]);
+    let cases: [(Reduction, _, _); 3] = [
+        (segment_max, x.clone(), [-5, large + 1, 0, -1]),
+        (segment_min, x.clone(), [-5, large, 0, i64::MIN]),
+        (segment_sum, x.less(0.0), [1, 0, 0, 2]),
+    ];
+    for (reduce, x, want) in cases {
+        assert_eq!(reduce(&x, &segments, 4)?, indices(&want));
+        let compiled = compile(move |[x, segments]: &[Tensor; 2]| reduce(x, segments, 4));
+        assert_eq!(compiled.call(&[x, segments.clone()])?, indices(&want));
+    }
+    let least = scatter_reduce(&indices(&[-9, 7, 1, 0]), 0, &segments, &x, Aggregation::Min)?;
+    assert_eq!(least, indices(&[-9, 7, 1, i64::MIN]));
+    let bytes = Tensor::from([200_u8, 100]);
+    assert_refused(segment_sum(&bytes, &indices(&[0, 0]), 1), ErrorKind::DType, "cast it first");
+    assert_refused(segment_mean(&x, &segments, 4), ErrorKind::DType, "cast it first");
+    Ok(())
+}
+
+#[test]
 fn a_graph_may_have_no_edges() -> Result<()> {
     for setting in Setting::all() {
         let given = (Tensor::zeros([0, 4], setting.dtype), indices(&[]));

@@ -1,9 +1,9 @@
 //! Reductions over the rows that share a number.
 
 use luxel_core::internal::TensorInternals;
-use luxel_core::{Result, Tensor, ensure};
+use luxel_core::{DType, Result, Tensor, ensure};
 
-use super::extremes::{constant_maxima, maxima};
+use super::extremes::{MAXIMUM, MINIMUM, constant_extremes, extremes};
 use super::indices::{add_slices, expect_indices, occurrences};
 use crate::leaf::expect_floats;
 
@@ -24,18 +24,18 @@ pub enum Aggregation {
 impl Aggregation {
     pub(super) fn reduce(self, x: &Tensor, segments: &Tensor, count: usize) -> Result<Tensor> {
         expect_segments(x, segments)?;
-        if self != Self::Sum {
-            expect_floats(x)?;
-        }
+        // A sum of bytes would wrap.
+        let is_number = x.dtype().is_float() || x.dtype() == DType::I64;
+        ensure!(is_number, DType, "needs floats or i64, got {}; cast it first", x.spec());
         match self {
             Self::Sum => add_slices(x, 0, segments, count),
             Self::Mean => {
+                expect_floats(x)?;
                 let sizes = occurrences(segments, count)?.cast(x.dtype()).maximum(1.0);
                 Ok(add_slices(x, 0, segments, count)? / sizes.along(0, x.rank()))
             }
-            Self::Max => maxima(x, segments, count),
-            // Negating would give an empty segment −0.
-            Self::Min => Ok(0.0 - maxima(&-x, segments, count)?),
+            Self::Max => extremes(MAXIMUM, x, segments, count),
+            Self::Min => extremes(MINIMUM, x, segments, count),
         }
     }
 }
@@ -47,7 +47,8 @@ fn expect_segments(x: &Tensor, segments: &Tensor) -> Result<()> {
 
 /// The sum of each segment's rows: from `x` `[rows, ..]` to `[count, ..]`.
 ///
-/// `segments` `[rows]` holds each row's segment, in any order. An empty segment gives zero.
+/// `segments` `[rows]` holds each row's segment, in any order. An empty segment gives zero. The
+/// sum of a mask is how often it holds, as `i64`.
 ///
 /// ```
 /// # use luxel_core::*;
@@ -60,8 +61,9 @@ fn expect_segments(x: &Tensor, segments: &Tensor) -> Result<()> {
 /// # Errors
 ///
 /// If `segments` is not one `i64` for each row, one of them is negative or not below `count`, or
-/// `x` holds neither floats nor `i64`.
+/// `x` holds `u8`, whose sum would wrap.
 pub fn segment_sum(x: &Tensor, segments: &Tensor, count: usize) -> Result<Tensor> {
+    let x = if x.dtype() == DType::Bool { &x.cast(DType::I64) } else { x };
     Aggregation::Sum.reduce(x, segments, count).map_err(|error| error.during("segment_sum"))
 }
 
@@ -81,7 +83,7 @@ pub fn segment_mean(x: &Tensor, segments: &Tensor, count: usize) -> Result<Tenso
 ///
 /// # Errors
 ///
-/// Those of [`segment_sum`], and an `x` that does not hold floats.
+/// Those of [`segment_sum`], and an `x` that holds neither floats nor `i64`.
 pub fn segment_max(x: &Tensor, segments: &Tensor, count: usize) -> Result<Tensor> {
     Aggregation::Max.reduce(x, segments, count).map_err(|error| error.during("segment_max"))
 }
@@ -90,7 +92,7 @@ pub fn segment_max(x: &Tensor, segments: &Tensor, count: usize) -> Result<Tensor
 ///
 /// # Errors
 ///
-/// Those of [`segment_sum`], and an `x` that does not hold floats.
+/// Those of [`segment_sum`], and an `x` that holds neither floats nor `i64`.
 pub fn segment_min(x: &Tensor, segments: &Tensor, count: usize) -> Result<Tensor> {
     Aggregation::Min.reduce(x, segments, count).map_err(|error| error.during("segment_min"))
 }
@@ -106,7 +108,8 @@ pub fn segment_min(x: &Tensor, segments: &Tensor, count: usize) -> Result<Tensor
 pub fn segment_softmax(x: &Tensor, segments: &Tensor, count: usize) -> Result<Tensor> {
     let softmax = || -> Result<Tensor> {
         expect_segments(x, segments).and(expect_floats(x))?;
-        let weights = (x - constant_maxima(x, segments, count)?.index_select(0, segments)?).exp();
+        let peaks = constant_extremes(MAXIMUM, x, segments, count)?;
+        let weights = (x - peaks.index_select(0, segments)?).exp();
         Ok(&weights / add_slices(&weights, 0, segments, count)?.index_select(0, segments)?)
     };
     softmax().map_err(|error| error.during("segment_softmax"))
