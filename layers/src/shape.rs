@@ -3,14 +3,10 @@
 use std::fmt;
 use std::sync::Arc;
 
+use luxel_core::internal::axis_len;
 use luxel_core::{Params, Result, State, Tensor, ensure};
 
 use crate::leaf::{Leaf, leaf_layers};
-
-fn expect_axis(x: &Tensor, axis: usize) -> Result<usize> {
-    ensure!(axis < x.rank(), Shape, "shape {:?} has no axis {axis}", x.shape());
-    Ok(x.shape()[axis])
-}
 
 /// Reshapes `[batch, ..]` to `[batch, the rest]`, in row-major order. No parameters or state.
 ///
@@ -64,7 +60,7 @@ impl Leaf for Reshape {
     }
 
     fn forward(&self, x: &Tensor, _: &Params, _: &mut State) -> Result<Tensor> {
-        let (batch, len) = (expect_axis(x, 0)?, luxel_core::internal::checked_len(&self.0)?);
+        let (batch, len) = (axis_len(x.shape(), 0)?, luxel_core::internal::checked_len(&self.0)?);
         ensure!(
             x.shape()[1..].iter().product::<usize>() == len,
             Shape,
@@ -111,7 +107,7 @@ impl Leaf for SelectAxis {
     }
 
     fn forward(&self, x: &Tensor, _: &Params, _: &mut State) -> Result<Tensor> {
-        let len = expect_axis(x, self.axis)?;
+        let len = axis_len(x.shape(), self.axis)?;
         let index = self.index.unwrap_or(len.saturating_sub(1));
         ensure!(
             index < len,
@@ -144,7 +140,7 @@ impl Leaf for ReverseSequence {
     }
 
     fn forward(&self, x: &Tensor, _: &Params, _: &mut State) -> Result<Tensor> {
-        expect_axis(x, 1).map(|_| x.flip([1]))
+        axis_len(x.shape(), 1).map(|_| x.flip([1]))
     }
 }
 

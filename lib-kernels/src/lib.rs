@@ -58,6 +58,7 @@ pub mod internal {
     pub use crate::ir::formula::{FormulaBuilder, Step, StepId};
     pub use crate::ir::fourier::Fourier;
     pub use crate::ir::fused::Fused;
+    pub use crate::ir::infer::axis_len;
     pub use crate::ir::layout::{Layout, Region, Shape, Span, are_a_partition};
     pub use crate::ir::linalg::{Decomposition, System, Triangle};
     pub use crate::ir::ops::{Binary, Comparison, Reduction, Unary};

@@ -7,7 +7,8 @@ use luxel::prelude::*;
 #[test]
 fn panics_name_the_function() {
     let (x, integers) = (Tensor::ones([2, 3], F32), Tensor::arange(3));
-    let mistakes: [(&dyn Fn() -> Tensor, &str); 12] = [
+    let mistakes: [(&dyn Fn() -> Tensor, &str); 13] = [
+        (&|| x.at(1, 3), "at: axis 1 of shape [2, 3] has no index 3"),
         (&|| x.roll(2, 1), "roll: shape [2, 3] has no axis 2"),
         (&|| x.repeat(2, 1), "repeat: shape [2, 3] has no axis 2"),
         (&|| x.tile([usize::MAX]), "tile: "),
@@ -27,6 +28,43 @@ fn panics_name_the_function() {
         let message = message.or(payload.downcast_ref::<&str>().copied()).unwrap();
         assert!(message.contains(expected), "{message}");
     }
+}
+
+/// The compiler answers `-1` by suggesting `usize::MAX`.
+#[test]
+fn a_negative_axis_is_told_what_to_write() {
+    let (x, index, minus_one) = (Tensor::ones([2, 2], F32), Tensor::zeros([2, 2], I64), usize::MAX);
+    let (row, last) = (index.at(0, 0), "`x.rank() - 1`");
+    let mistakes: [(&dyn Fn() -> Result<Tensor>, &str, &str); 14] = [
+        (&|| Ok(concat([&x, &x], minus_one)), "concat", last),
+        (&|| Ok(x.flatten_from(minus_one)), "flatten_from", last),
+        (&|| Ok(x.permute([0, minus_one])), "permute", last),
+        (&|| Ok(x.flip([minus_one])), "flip", last),
+        (&|| Ok(x.argsort(minus_one)), "argsort", last),
+        (&|| x.gather(minus_one, &index), "gather", last),
+        (&|| x.index_select(minus_one, &row), "index_select", last),
+        (&|| x.scatter_add(minus_one, &index, &x), "scatter_add", last),
+        (&|| x.dynamic_slice(minus_one, &row.at(0, 0), 1), "dynamic_slice", last),
+        (&|| luxel::graph::index_add(&x, minus_one, &row, &x), "index_add", last),
+        (&|| functional::glu(&x, minus_one), "glu", last),
+        (&|| Ok(x.unsqueeze(minus_one)), "unsqueeze", "`x.rank()`"),
+        (&|| Ok(stack([&x, &x], minus_one)), "stack", "`x.rank()`"),
+        (&|| Ok(x.at(1, minus_one)), "at", "`x.shape()[1] - 1`"),
+    ];
+    for (mistake, name, advice) in mistakes {
+        let message = match catch_unwind(AssertUnwindSafe(mistake)) {
+            Ok(result) => result.unwrap_err().to_string(),
+            Err(payload) => *payload.downcast::<String>().unwrap(),
+        };
+        assert!(message.starts_with(&format!("{name}: ")) && message.contains(advice), "{message}");
+    }
+}
+
+#[test]
+fn training_on_a_vector_names_no_transform() {
+    let (f, x) = (|x: &Tensor, (): &()| Ok(x.square()), Tensor::from([1.0, 2.0]));
+    let error = Trainer::from_loss(x, Adam::new(0.1), f).step(&()).unwrap_err();
+    assert!(error.to_string().starts_with("the loss must be a scalar"), "{error}");
 }
 
 #[test]

@@ -18,6 +18,13 @@ pub fn loss_and_gradient<P: Tree, R: Outcome, S: Tree, B: Tree>(
         let x = (ps.map_leaves(|leaf| probe.track(leaf)), st.clone(), batch.clone());
         // Each derivative of a network runs it again, and would need its own backward pass.
         let (outcome, st) = if is_traced { Graph::merging(loss, &x) } else { loss(&x) }?;
+        // `value_and_grad` would name itself, which the user did not call.
+        ensure!(
+            outcome.loss().rank() == 0,
+            Shape,
+            "the loss must be a scalar, of shape [], got {}; take its sum or mean",
+            outcome.loss().spec()
+        );
         ensure!(
             probe.contains(outcome.loss()),
             Transform,

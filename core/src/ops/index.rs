@@ -1,7 +1,7 @@
 //! Reading, writing and adding at indices. Indices are data, so a bad one is an error and not a panic.
 
 use luxel_lib_kernels::DType;
-use luxel_lib_kernels::internal::{Primitive, Shape};
+use luxel_lib_kernels::internal::{Primitive, Shape, axis_len};
 
 use crate::ensure;
 use crate::error::Result;
@@ -74,7 +74,7 @@ impl Tensor {
         let (shape, spec) = (self.shape(), start.spec());
         ensure!(spec.dtype == DType::I64, DType, "{name}: the start must be i64, got {spec}");
         ensure!(start.len() == 1, Shape, "{name}: the start must have one element, got {spec}");
-        ensure!(axis < shape.len(), Shape, "{name}: shape {shape:?} has no axis {axis}");
+        axis_len(shape, axis).map_err(|error| error.during(name))?;
         ensure!(
             len <= shape[axis],
             Shape,
@@ -90,7 +90,7 @@ impl Tensor {
     /// The indices at which a gather takes whole slices.
     pub(crate) fn slice_indices(&self, axis: usize, index: &Self) -> Result<Self> {
         let mut shape = Shape::from_slice(self.shape());
-        ensure!(axis < shape.len(), Shape, "index_select: shape {shape:?} has no axis {axis}");
+        axis_len(&shape, axis).map_err(|error| error.during("index_select"))?;
         ensure!(
             index.rank() == 1,
             Shape,

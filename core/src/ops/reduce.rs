@@ -122,6 +122,17 @@ where
     }
 }
 
+/// It answers `[-2, -1]` in the same way.
+#[doc(hidden)]
+impl<const N: usize> From<[isize; N]> for Axes
+where
+    for<'a> &'a isize: SignedAxis,
+{
+    fn from(_: [isize; N]) -> Self {
+        unreachable!("no type is a signed axis")
+    }
+}
+
 impl From<Range<usize>> for Axes {
     fn from(axes: Range<usize>) -> Self {
         Self { listed: Some(axes.collect()), keep: false }

@@ -3,7 +3,7 @@
 use std::borrow::Borrow;
 use std::ops::{Bound, RangeBounds};
 
-use luxel_lib_kernels::internal::{Primitive, Region, Shape, Span};
+use luxel_lib_kernels::internal::{Primitive, Region, Shape, Span, axis_len};
 
 use crate::error::{OrPanic, Result};
 use crate::internals::TensorInternals;
@@ -14,15 +14,18 @@ use crate::trace::apply;
 impl Tensor {
     #[track_caller]
     pub(crate) fn axis_len(&self, operation: &str, axis: usize) -> usize {
-        let shape = self.shape();
-        // The compiler answers a negative axis by suggesting `usize::MAX`.
-        let from_end = axis.wrapping_neg();
+        axis_len(self.shape(), axis).map_err(|error| error.during(operation)).or_panic()
+    }
+
+    /// Panics unless a new axis can go at this place.
+    #[track_caller]
+    fn check_new_axis(&self, operation: &str, axis: usize) {
         assert!(
-            !(1..=shape.len()).contains(&from_end),
-            "{operation}: axes count from 0 and are never negative; for -{from_end}, write `x.rank() - {from_end}`"
+            axis != usize::MAX,
+            "{operation}: axes count from 0 and are never negative; for -1, write `x.rank()`"
         );
-        assert!(axis < shape.len(), "{operation}: shape {shape:?} has no axis {axis}");
-        shape[axis]
+        let shape = self.shape();
+        assert!(axis <= shape.len(), "{operation}: cannot insert axis {axis} in shape {shape:?}");
     }
 
     /// The same elements in the same row-major order, under another shape.
@@ -38,7 +41,9 @@ impl Tensor {
     /// Merges the axes from `first` on into one.
     #[track_caller]
     pub fn flatten_from(&self, first: usize) -> Self {
-        assert!(first <= self.rank(), "flatten_from: shape {:?} has no axis {first}", self.shape());
+        if first != self.rank() {
+            self.axis_len("flatten_from", first);
+        }
         let (kept, merged) = self.shape().split_at(first);
         self.reshape(kept.iter().copied().chain([merged.iter().product()]).collect::<Shape>())
     }
@@ -46,11 +51,7 @@ impl Tensor {
     /// Inserts an axis of length one.
     #[track_caller]
     pub fn unsqueeze(&self, axis: usize) -> Self {
-        assert!(
-            axis <= self.rank(),
-            "unsqueeze: cannot insert axis {axis} in shape {:?}",
-            self.shape()
-        );
+        self.check_new_axis("unsqueeze", axis);
         let mut shape = Shape::from_slice(self.shape());
         shape.insert(axis, 1);
         self.reshape(shape)
@@ -194,6 +195,12 @@ impl Tensor {
     /// One index along an axis, which the result lacks.
     #[track_caller]
     pub fn at(&self, axis: usize, index: usize) -> Self {
+        let (len, shape) = (self.axis_len("at", axis), self.shape());
+        assert!(
+            index != usize::MAX,
+            "at: indices count from 0 and are never negative; for -1, write `x.shape()[{axis}] - 1`"
+        );
+        assert!(index < len, "at: axis {axis} of shape {shape:?} has no index {index}");
         self.slice(axis, index..=index).squeeze(axis)
     }
 }
@@ -221,11 +228,7 @@ pub fn stack(tensors: impl IntoIterator<Item: Borrow<Tensor>>, axis: usize) -> T
     let tensors: Vec<_> = tensors.into_iter().collect();
     assert!(!tensors.is_empty(), "stack: needs at least one tensor");
     let (first, mut parts) = (tensors[0].borrow().spec(), Vec::new());
-    assert!(
-        axis <= first.shape.len(),
-        "stack: cannot insert axis {axis} in shape {:?}",
-        first.shape
-    );
+    tensors[0].borrow().check_new_axis("stack", axis);
     for tensor in tensors.iter().map(Borrow::borrow) {
         assert!(tensor.spec() == first, "stack: {first} and {} differ", tensor.spec());
         parts.push(tensor.unsqueeze(axis));

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use luxel_core::internal::{
     ConvOptions, Formula, Fused, Primitive, Shape, SpecRef, TensorInternals, apply, apply_fused,
+    axis_len,
 };
 use luxel_core::{Result, Tensor, ensure};
 
@@ -30,7 +31,7 @@ pub fn bias_activation(
         DType,
         "bias_activation: needs f32 or f64, got {spec}; cast it first"
     );
-    ensure!(axis < x.rank(), Shape, "bias_activation: shape {:?} has no axis {axis}", spec.shape);
+    axis_len(spec.shape, axis).map_err(|error| error.during("bias_activation"))?;
     if let Some(bias) = bias.map(Tensor::spec) {
         let fits = bias.shape == [spec.shape[axis]];
         ensure!(

@@ -1,6 +1,6 @@
 //! Multiplying by a random or a computed factor.
 
-use luxel_core::internal::TensorInternals;
+use luxel_core::internal::{TensorInternals, axis_len};
 use luxel_core::{Result, Rng, Tensor, ensure};
 
 use crate::leaf::expect_floats;
@@ -39,12 +39,8 @@ pub fn dropout(x: &Tensor, rate: f64, rng: &mut Rng) -> Result<Tensor> {
 /// If `x` is not floats, or the axis is missing or of odd length.
 pub fn glu(x: &Tensor, axis: usize) -> Result<Tensor> {
     expect_floats(x).map_err(|error| error.during("glu"))?;
-    ensure!(
-        x.shape().get(axis).is_some_and(|len| len % 2 == 0),
-        Shape,
-        "glu: shape {:?} needs an axis {axis} of even length",
-        x.shape()
-    );
-    let [a, b] = x.split(axis, [x.shape()[axis] / 2; 2]);
+    let len = axis_len(x.shape(), axis).map_err(|error| error.during("glu"))?;
+    ensure!(len % 2 == 0, Shape, "glu: shape {:?} needs an axis {axis} of even length", x.shape());
+    let [a, b] = x.split(axis, [len / 2; 2]);
     Ok(a * b.sigmoid())
 }

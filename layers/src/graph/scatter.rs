@@ -1,6 +1,6 @@
 //! Combining updates with a tensor's own elements.
 
-use luxel_core::internal::TensorInternals;
+use luxel_core::internal::{TensorInternals, axis_len};
 use luxel_core::{Result, Tensor, concat, ensure};
 
 use super::indices::{add_slices, expect_indices};
@@ -47,7 +47,7 @@ pub fn index_add(x: &Tensor, axis: usize, index: &Tensor, updates: &Tensor) -> R
 ///
 /// # Errors
 ///
-/// Those of [`Tensor::scatter_add`], and any aggregation but a sum of what are not floats.
+/// Those of [`Tensor::scatter_add`], elements that are neither floats nor `i64`, and a mean of `i64`.
 pub fn scatter_reduce(
     x: &Tensor,
     axis: usize,
@@ -77,7 +77,7 @@ pub fn scatter_reduce(
 fn expect_updates(x: &Tensor, axis: usize, updates: &Tensor) -> Result<()> {
     let (x, updates) = (x.spec(), updates.spec());
     let rank = x.shape.len();
-    ensure!(axis < rank, Shape, "shape {:?} has no axis {axis}", x.shape);
+    axis_len(x.shape, axis)?;
     ensure!(
         updates.shape.len() == rank
             && (0..rank).all(|i| i == axis || x.shape[i] == updates.shape[i]),

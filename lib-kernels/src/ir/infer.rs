@@ -241,9 +241,22 @@ pub fn common_shape(inputs: &[SpecRef]) -> Result<Shape> {
     Ok(Shape::from_slice(first))
 }
 
+/// The length of an axis, if the shape has it.
+pub fn axis_len(shape: &[usize], axis: usize) -> Result<usize> {
+    // The compiler answers a negative axis by suggesting `usize::MAX`.
+    let from_end = axis.wrapping_neg();
+    ensure!(
+        !(1..=shape.len()).contains(&from_end),
+        Shape,
+        "axes count from 0 and are never negative; for -{from_end}, write `x.rank() - {from_end}`"
+    );
+    ensure!(axis < shape.len(), Shape, "shape {shape:?} has no axis {axis}");
+    Ok(shape[axis])
+}
+
 pub fn distinct_axes(shape: &[usize], axes: &[usize]) -> Result<()> {
     for (i, axis) in axes.iter().enumerate() {
-        ensure!(*axis < shape.len(), Shape, "shape {shape:?} has no axis {axis}");
+        axis_len(shape, *axis)?;
         ensure!(!axes[..i].contains(axis), Shape, "axis {axis} is repeated in {axes:?}");
     }
     Ok(())
