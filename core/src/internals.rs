@@ -23,6 +23,9 @@ pub trait TensorInternals: Sized {
     /// Whether an open transform records operations on this tensor.
     fn is_traced(&self) -> bool;
 
+    /// Whether the two are clones of one tensor, which is more than being equal.
+    fn is_clone_of(&self, other: &Self) -> bool;
+
     /// The tensor without its recording, unless an open transform still needs that.
     fn released(&self) -> Self;
 
@@ -87,6 +90,10 @@ impl TensorInternals for Tensor {
     #[inline]
     fn is_traced(&self) -> bool {
         self.node().is_some_and(Node::is_open)
+    }
+
+    fn is_clone_of(&self, other: &Self) -> bool {
+        self.id() == other.id()
     }
 
     fn released(&self) -> Self {

@@ -37,7 +37,7 @@ use crate::{Bound, Description, Params, Result, Rng, State, Tensor};
 /// ```
 #[diagnostic::on_unimplemented(
     note = "in a struct that derives `Layer`, mark a field that is not a layer `#[layer(skip)]`",
-    note = "for a tensor to train, make the field a `Parameter` and mark it `#[layer(param)]`"
+    note = "for a tensor to train, make the field a `luxel::Parameter` and mark it `#[layer(param)]`"
 )]
 pub trait Layer<X = Tensor, Y = Tensor>: Send + Sync {
     /// New parameters and state, in the generator's precision.

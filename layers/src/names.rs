@@ -1,6 +1,11 @@
-//! Checks on the names in a layer's parameters.
+//! The names in a layer's parameters, and checks on them.
 
 use luxel_core::{Error, ErrorKind, Result};
+
+/// The dotted path of a name below a path. Either may be empty.
+pub fn joined(path: &str, name: &str) -> String {
+    [path, name].join(if path.is_empty() || name.is_empty() { "" } else { "." })
+}
 
 /// Why a container cannot give a child or a tensor this name, if it cannot.
 pub fn name_error<'a>(name: &str, mut taken: impl Iterator<Item = &'a str>) -> Option<Error> {

@@ -4,7 +4,10 @@ use proc_macro2::{Span, TokenStream};
 use quote::{quote, quote_spanned};
 use syn::ext::IdentExt;
 use syn::spanned::Spanned;
-use syn::{Data, DeriveInput, Error, Field, Path, Result, Type, parse_quote};
+use syn::{
+    Data, DeriveInput, Error, Field, GenericArgument, Index, Path, PathArguments, Result, Type,
+    parse_quote,
+};
 
 pub fn expand(input: DeriveInput, mut luxel: Path) -> Result<TokenStream> {
     let (mut x, mut y): (Option<Type>, Option<Type>) = (None, None);
@@ -74,18 +77,49 @@ fn listing(field: &Field) -> Result<TokenStream> {
         .ident
         .as_ref()
         .ok_or_else(|| Error::new_spanned(field, "a child layer needs a name"))?;
-    let name = member.unraw().to_string();
-    let is = |container: &str| matches!(&field.ty, Type::Path(path) if path.path.segments.last().is_some_and(|last| last.ident == container));
     let Some(add) = add else { return Ok(quote!()) };
-    // An error about a field that is not a layer then points at that field.
-    let at_field = Span::call_site().located_at(field.ty.span());
-    let child = quote_spanned!(at_field=> child);
-    Ok(if is("Option") {
-        quote!(self.#member.iter().for_each(|#child| children.#add(#name.into(), #child));)
-    } else if is("Vec") || matches!(field.ty, Type::Array(_)) {
-        quote!(self.#member.iter().enumerate().for_each(|(index, #child)| children.#add(::std::format!("{}.{index}", #name).into(), #child));)
-    } else {
-        let child = quote_spanned!(at_field=> &self.#member);
-        quote!(children.#add(#name.into(), #child);)
-    })
+    let name = member.unraw().to_string();
+    let adding = adding(&field.ty, &add);
+    Ok(quote!({
+        let (name, child) = (#name, &self.#member);
+        #adding
+    }))
+}
+
+/// The statements that add `child`, a reference to this type, or the items in it, under `name`.
+fn adding(ty: &Type, add: &TokenStream) -> TokenStream {
+    let numbered = quote!(let name = ::std::format!("{name}.{index}"););
+    let list = |item: &Type| {
+        let adding = adding(item, add);
+        quote!(for (index, child) in child.iter().enumerate() { #numbered #adding })
+    };
+    if let Some(item) = item_of(ty, "Option") {
+        let adding = adding(item, add);
+        return quote!(if let ::std::option::Option::Some(child) = child { #adding });
+    }
+    match (item_of(ty, "Vec"), ty) {
+        (Some(item), _) => list(item),
+        (_, Type::Array(array)) => list(&array.elem),
+        (_, Type::Tuple(tuple)) if !tuple.elems.is_empty() => {
+            let items = tuple.elems.iter().enumerate().map(|(index, item)| {
+                let (member, adding) = (Index::from(index), adding(item, add));
+                quote!({ let (index, child) = (#index, &child.#member); #numbered #adding })
+            });
+            quote!(#(#items)*)
+        }
+        _ => {
+            // An error about a field that is not a layer then points at its type.
+            let child = quote_spanned!(Span::call_site().located_at(ty.span())=> child);
+            quote!(children.#add(name.into(), #child);)
+        }
+    }
+}
+
+/// The `T` of a type that is written `Container<T>`.
+fn item_of<'a>(ty: &'a Type, container: &str) -> Option<&'a Type> {
+    let Type::Path(path) = ty else { return None };
+    let last = path.path.segments.last().filter(|last| last.ident == container)?;
+    let PathArguments::AngleBracketed(arguments) = &last.arguments else { return None };
+    let GenericArgument::Type(item) = arguments.args.first()? else { return None };
+    Some(item)
 }

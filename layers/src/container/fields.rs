@@ -9,7 +9,7 @@ use luxel_core::{
 };
 
 use super::{Parameter, Threaded};
-use crate::names::refuse_extra;
+use crate::names::{joined, refuse_extra};
 
 /// A field, by its address and its type, since an empty field may share another's address.
 type Identity = (usize, TypeId);
@@ -20,9 +20,9 @@ fn identity<L: 'static>(field: &L) -> Identity {
 
 /// What the `forward` of a struct that derives `Layer` calls its fields through.
 ///
-/// Each field is a child layer, or an `Option`, a `Vec` or an array of them, and has its parameters
-/// and state under its name. State is threaded for you. A [`Parameter`] is marked `#[layer(param)]`,
-/// and any other field `#[layer(skip)]`.
+/// Each field is a child layer, or an `Option`, a `Vec`, an array or a tuple of them, nested to any
+/// depth. It has its parameters and state under its name. State is threaded for you. A [`Parameter`]
+/// is marked `#[layer(param)]`, and any other field `#[layer(skip)]`.
 ///
 /// ```
 /// use luxel_core::{DType, Result, Rng, Tensor};
@@ -170,11 +170,18 @@ impl<'a> Listing<'a> {
         })
     }
 
-    /// A path in the parameters of a list of children, such as `blocks.2`, that is past its end.
-    fn extra_item(&self, ps: &Params) -> Option<String> {
-        let is_child = |path: &str| self.children.iter().any(|child| child.name == path);
-        ps.names().filter(|list| !is_child(list)).find_map(|list| {
-            ps.child(list).names().map(|item| format!("{list}.{item}")).find(|path| !is_child(path))
+    /// A path in the parameters of the list at `path`, such as `blocks.2`, that is past its end.
+    fn extra_item(&self, path: &str, list: &Params) -> Option<String> {
+        list.names().find_map(|name| {
+            let item = joined(path, name);
+            let below = || self.children.iter().filter_map(|child| child.name.strip_prefix(&item));
+            if below().any(str::is_empty) {
+                None
+            } else if below().any(|rest| rest.starts_with('.')) {
+                self.extra_item(&item, &list.child(name))
+            } else {
+                Some(item)
+            }
         })
     }
 
@@ -188,7 +195,7 @@ impl<'a> Listing<'a> {
             self.children.iter().any(|child| child.name.split('.').next() == Some(name))
         };
         Threaded::apply(self.label, (ps, st), is_known, |threaded| {
-            refuse_extra(self.extra_item(ps).as_deref())?;
+            refuse_extra(self.extra_item("", ps).as_deref())?;
             let fields = Fields {
                 names: self
                     .children

@@ -1,11 +1,14 @@
 //! Replacing layers within a model.
 
+use std::collections::HashMap;
+use std::iter::once;
 use std::sync::Arc;
 
-use luxel_core::{Layer, Params, Result, State};
+use luxel_core::internal::{TensorInternals, marks};
+use luxel_core::{Layer, Params, Result, State, Tree};
 
-use super::walk::{joined, put_back};
 use crate::Chain;
+use crate::names::{joined, refuse_extra};
 
 type Replacement = Option<Arc<dyn Layer>>;
 
@@ -18,7 +21,8 @@ type Replacement = Option<Arc<dyn Layer>>;
 /// [`Maxout`](crate::Maxout), also through a [`SkipConnection`](crate::SkipConnection). Any other
 /// block, such as a derived struct, has children of fixed types, and can only be replaced whole.
 ///
-/// A tied tensor that keeps its path stays tied, so a new value for it goes to all its layers.
+/// A tied tensor that `f` hands on unchanged stays tied, under any name. A new tensor is a parameter
+/// of its own, so a new head leaves an embedding that was tied to the old one as it is.
 ///
 /// ```
 /// # use luxel_core::*;
@@ -42,37 +46,77 @@ type Replacement = Option<Arc<dyn Layer>>;
 ///
 /// # Errors
 ///
-/// The first of `f`, with the layer's path.
+/// The first of `f`, with the layer's path, and a parameter that belongs to no layer.
 pub fn replace_layers(
     model: &Chain,
     ps: &Params,
     st: &State,
     f: impl FnMut(&str, &Arc<dyn Layer>, &mut Params, &mut State) -> Result<Replacement>,
 ) -> Result<(Chain, Params, State)> {
-    let mut walk = Walk { ps: ps.clone(), st: st.clone(), f };
+    let new = (Params::new(), State::new().with_mode(st.mode()));
+    let mut walk = Walk { old: (ps, st), new, heirs: HashMap::new(), f };
     let layers = model.layers.try_map(&mut |name, child| walk.visit(name, child))?;
-    Ok((layers.into(), walk.ps, walk.st))
+    let Walk { new: (mut new_ps, new_st), heirs, .. } = walk;
+    let extra = paths(ps).find(|path| !heirs.contains_key(path));
+    refuse_extra(extra.as_deref()).map_err(|error| error.in_layer("Chain"))?;
+    for (target, aliases) in marks(ps).aliases() {
+        let tied = once(target).chain(aliases.iter().map(String::as_str));
+        tie_all(&mut new_ps, &Vec::from_iter(tied.filter_map(|path| heirs[path].as_deref())))?;
+    }
+    Ok((layers.into(), new_ps, new_st))
 }
 
-/// The whole model's parameters and state, as the replacements so far have left them.
-struct Walk<F> {
-    ps: Params,
-    st: State,
+/// The paths of all the tensors, aliases included.
+fn paths(ps: &Params) -> impl Iterator<Item = String> {
+    ps.untied().named_leaves().into_iter().map(|(path, _)| path)
+}
+
+/// Ties these tensors to the first, which is then frozen if any of them is.
+fn tie_all(ps: &mut Params, paths: &[&str]) -> Result<()> {
+    for alias in paths.iter().skip(1) {
+        if ps.is_frozen(alias) {
+            ps.freeze(paths[0])?;
+        }
+        ps.tie(paths[0], alias)?;
+    }
+    Ok(())
+}
+
+struct Walk<'a, F> {
+    old: (&'a Params, &'a State),
+    /// These grow layer by layer, and so have the order that `setup` gives.
+    new: (Params, State),
+    /// The new path of each old parameter that has been passed, unless it is gone.
+    heirs: HashMap<String, Option<String>>,
     f: F,
 }
 
-impl<F: FnMut(&str, &Arc<dyn Layer>, &mut Params, &mut State) -> Result<Replacement>> Walk<F> {
+impl<F: FnMut(&str, &Arc<dyn Layer>, &mut Params, &mut State) -> Result<Replacement>> Walk<'_, F> {
     fn visit(&mut self, path: &str, layer: &Arc<dyn Layer>) -> Result<Arc<dyn Layer>> {
-        let (mut own_ps, mut own_st) = (self.ps.child(path), self.st.child(path));
-        let replacement = (self.f)(path, layer, &mut own_ps, &mut own_st)
+        let old = (self.old.0.child(path), self.old.1.child(path));
+        let (mut ps, mut st) = old.clone();
+        let replacement = (self.f)(path, layer, &mut ps, &mut st)
             .map_err(|error| error.in_layer(layer.describe().label()).within(path))?;
         if let Some(replacement) = replacement {
-            put_back(&mut self.ps, path, &own_ps)?;
-            self.st.insert(path, own_st);
+            self.add(path, (ps, st));
             return Ok(replacement);
         }
         let rebuilt = layer
             .with_mapped_children(&mut |name, child| self.visit(&joined(path, name), child))?;
-        Ok(rebuilt.unwrap_or_else(|| layer.clone()))
+        Ok(rebuilt.unwrap_or_else(|| {
+            self.add(path, old);
+            layer.clone()
+        }))
+    }
+
+    fn add(&mut self, path: &str, (ps, st): (Params, State)) {
+        let old = self.old.0.child(path);
+        for name in paths(&old) {
+            let is_heir = |new: &String| ps.get(new).is_ok_and(|x| x.is_clone_of(&old[&name]));
+            let heir = once(name.clone()).find(is_heir).or_else(|| paths(&ps).find(is_heir));
+            self.heirs.insert(joined(path, &name), heir.map(|heir| joined(path, &heir)));
+        }
+        self.new.0.insert(path, ps);
+        self.new.1.insert(path, st);
     }
 }

@@ -3,9 +3,7 @@
 use luxel_core::internal::Recording;
 use luxel_core::{Description, Layer, Params, Result, State, Tensor, Tree};
 
-pub(super) fn joined(path: &str, name: &str) -> String {
-    [path, name].join(if path.is_empty() || name.is_empty() { "" } else { "." })
-}
+use crate::names::joined;
 
 /// The layers without children, each with its path.
 fn leaf_layers<'a>(path: &str, layer: &'a Description) -> Vec<(String, &'a Description)> {
@@ -20,6 +18,8 @@ fn leaf_layers<'a>(path: &str, layer: &'a Description) -> Vec<(String, &'a Descr
 /// parameters and state. Gives the model's new ones. A tied tensor comes to `f` once for each layer
 /// that has it, with the changes made so far. [`replace_layers`](crate::replace_layers) changes the
 /// layers too.
+///
+/// A bare parameter of a block that has children belongs to none of those, so `f` does not see it.
 ///
 /// ```
 /// # use luxel_core::*;
@@ -58,7 +58,7 @@ pub fn layer_map<X, Y>(
 }
 
 /// Sets the parameters of the layer at a path. It goes tensor by tensor, so that ties to other layers hold.
-pub(super) fn put_back(ps: &mut Params, path: &str, own: &Params) -> Result<()> {
+fn put_back(ps: &mut Params, path: &str, own: &Params) -> Result<()> {
     let old = ps.child(path).untied().named_leaves();
     for (name, _) in old.into_iter().filter(|(name, _)| own.get(name).is_err()) {
         *ps = std::mem::take(ps).without(&joined(path, &name));
