@@ -23,6 +23,9 @@ pub trait TensorInternals: Sized {
     /// Whether an open transform records operations on this tensor.
     fn is_traced(&self) -> bool;
 
+    /// Whether the two are clones of one tensor, which is more than being equal.
+    fn is_clone_of(&self, other: &Self) -> bool;
+
     /// The tensor without its recording, unless an open transform still needs that.
     fn released(&self) -> Self;
 
@@ -66,6 +69,10 @@ pub trait TensorInternals: Sized {
     /// A vector, reshaped to broadcast along one axis of a tensor of that rank.
     fn along(&self, axis: usize, rank: usize) -> Self;
 
+    /// Half precision as `f32`, and any other type as it is.
+    #[must_use]
+    fn widened(&self) -> Self;
+
     /// The same values, laid out in row-major order so that taking rows is fast.
     fn contiguous(&self) -> Result<Self>;
 
@@ -90,6 +97,10 @@ impl TensorInternals for Tensor {
     #[inline]
     fn is_traced(&self) -> bool {
         self.node().is_some_and(Node::is_open)
+    }
+
+    fn is_clone_of(&self, other: &Self) -> bool {
+        self.id() == other.id()
     }
 
     fn released(&self) -> Self {
@@ -183,6 +194,11 @@ impl TensorInternals for Tensor {
         self.reshape(
             (axis..rank).map(|i| if i == axis { self.len() } else { 1 }).collect::<Shape>(),
         )
+    }
+
+    #[track_caller]
+    fn widened(&self) -> Self {
+        self.cast(self.dtype().widened())
     }
 
     fn contiguous(&self) -> Result<Self> {

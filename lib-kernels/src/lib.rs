@@ -37,6 +37,7 @@ mod runtime;
 pub use backend::CudaMatmul;
 pub use cpu::{Cpu, InstructionSet, set_max_threads};
 pub use error::{Error, ErrorKind, NumericalFault, Result};
+pub use half;
 pub use ir::device::Device;
 pub use ir::dtype::DType;
 pub use ir::formula::Formula;
@@ -58,6 +59,7 @@ pub mod internal {
     pub use crate::ir::formula::{FormulaBuilder, Step, StepId};
     pub use crate::ir::fourier::Fourier;
     pub use crate::ir::fused::Fused;
+    pub use crate::ir::infer::axis_len;
     pub use crate::ir::layout::{Layout, Region, Shape, Span, are_a_partition};
     pub use crate::ir::linalg::{Decomposition, System, Triangle};
     pub use crate::ir::ops::{Binary, Comparison, Reduction, Unary};

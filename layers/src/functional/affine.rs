@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use luxel_core::internal::{
     ConvOptions, Formula, Fused, Primitive, Shape, SpecRef, TensorInternals, apply, apply_fused,
+    axis_len,
 };
 use luxel_core::{Result, Tensor, ensure};
 
@@ -30,7 +31,7 @@ pub fn bias_activation(
         DType,
         "bias_activation: needs f32 or f64, got {spec}; cast it first"
     );
-    ensure!(axis < x.rank(), Shape, "bias_activation: shape {:?} has no axis {axis}", spec.shape);
+    axis_len(spec.shape, axis).map_err(|error| error.during("bias_activation"))?;
     if let Some(bias) = bias.map(Tensor::spec) {
         let fits = bias.shape == [spec.shape[axis]];
         ensure!(
@@ -55,7 +56,9 @@ pub fn bias_activation(
     }
     let bias = bias.map(|bias| bias.along(axis, x.rank()).broadcast_to(spec.shape));
     let is_traced = x.is_traced() || bias.as_ref().is_some_and(Tensor::is_traced);
-    match ((!is_traced).then(|| activation.fused(spec)).flatten(), bias) {
+    // Half precision rounds the sum before the activation, as it does under a transform.
+    let is_fusible = !is_traced && !spec.dtype.is_half();
+    match (is_fusible.then(|| activation.fused(spec)).flatten(), bias) {
         (Some(function), Some(bias)) => {
             Tensor::update_in_place(function.formula().of_sum(), &mut [&mut x], &[&bias])?
         }

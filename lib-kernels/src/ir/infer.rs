@@ -57,7 +57,11 @@ impl Primitive {
             P::Unary(_) | P::Binary(Binary::Div | Binary::Pow | Binary::Atan2) => floats(inputs),
             P::MatMul { .. } | P::SumPool(_) | P::SumUnpool { .. } => floats(inputs),
             P::Conv(_) | P::ConvInputGradient { .. } | P::ConvWeightGradient(_) => floats(inputs),
-            P::Lu { .. } | P::Cholesky { .. } | P::Decompose(_) | P::Solve { .. } | P::Fft(_) => {
+            P::Fft(_) => floats(inputs),
+            P::Lu { .. } | P::Cholesky { .. } | P::Decompose(_) | P::Solve { .. } => {
+                // Half precision cannot hold the numbers of an LU's rows, or run these derivatives.
+                let x = inputs[0];
+                ensure!(!x.dtype.is_half(), DType, "needs f32 or f64, got {x}; cast it first");
                 floats(inputs)
             }
             P::Binary(Binary::Maximum | Binary::Minimum) | P::Reduce { .. } => common_dtype(inputs),
@@ -79,7 +83,7 @@ impl Primitive {
                     Distribution::Normal => dtype.is_float(),
                     Distribution::Bernoulli(_) => *dtype == DType::Bool,
                 };
-                ensure!(fits, DType, "cannot draw {dtype}");
+                ensure!(fits && !dtype.is_half(), DType, "cannot draw {dtype}");
                 role(inputs[0], "key", DType::I64).and(Ok(*dtype))
             }
         }
@@ -241,9 +245,22 @@ pub fn common_shape(inputs: &[SpecRef]) -> Result<Shape> {
     Ok(Shape::from_slice(first))
 }
 
+/// The length of an axis, if the shape has it.
+pub fn axis_len(shape: &[usize], axis: usize) -> Result<usize> {
+    // The compiler answers a negative axis by suggesting `usize::MAX`.
+    let from_end = axis.wrapping_neg();
+    ensure!(
+        !(1..=shape.len()).contains(&from_end),
+        Shape,
+        "axes count from 0 and are never negative; for -{from_end}, write `x.rank() - {from_end}`"
+    );
+    ensure!(axis < shape.len(), Shape, "shape {shape:?} has no axis {axis}");
+    Ok(shape[axis])
+}
+
 pub fn distinct_axes(shape: &[usize], axes: &[usize]) -> Result<()> {
     for (i, axis) in axes.iter().enumerate() {
-        ensure!(*axis < shape.len(), Shape, "shape {shape:?} has no axis {axis}");
+        axis_len(shape, *axis)?;
         ensure!(!axes[..i].contains(axis), Shape, "axis {axis} is repeated in {axes:?}");
     }
     Ok(())
