@@ -23,6 +23,16 @@ fn operands(tokens: usize, setting: Setting) -> Result<Operands> {
     [4, 2, 2].map(|heads| rng.normal([heads, tokens, WIDTH])).to_device(&setting.device)
 }
 
+/// The usual settings, and then both types of half precision.
+fn with_halves() -> impl Iterator<Item = Setting> {
+    Setting::all().chain(halves())
+}
+
+fn halves() -> impl Iterator<Item = Setting> {
+    let half = |dtype| if dtype == F32 { DType::BF16 } else { DType::F16 };
+    Setting::all().map(move |setting| Setting { dtype: half(setting.dtype), ..setting })
+}
+
 fn empty(capacity: usize, like: &Tensor) -> Result<KeyValueCache> {
     KeyValueCache::new([2, capacity, WIDTH], like.dtype()).to_device(&like.device())
 }
@@ -80,12 +90,57 @@ fn assert_close(got: &impl Tree, want: &impl Tree) -> Result<()> {
     Ok(())
 }
 
+/// Allows one rounding to half precision, and the error of `f32` before it.
+#[track_caller]
+fn assert_rounded(got: &Tensor, want: &Tensor, dtype: DType) -> Result<()> {
+    assert_eq!((got.dtype(), got.shape()), (dtype, want.shape()));
+    let rounding = 2_f64.powi(if dtype == DType::BF16 { -8 } else { -11 });
+    let excess = ((got.cast(F64) - want).abs() - rounding * want.abs()).max(..).item()?;
+    assert!(excess <= 2e-5, "off by {excess} more than a rounding");
+    Ok(())
+}
+
 #[test]
 fn one_plan_decodes_every_token() -> Result<()> {
     for setting in Setting::all().filter(|setting| setting.is_compiled) {
         let (x, compiled) = (operands(7, setting)?, compile(step));
         assert_close(&decoded(|x| compiled.call_owned(x), &x)?, &at_once(&x)?)?;
         assert_eq!(compiled.plan(&(empty(CAPACITY, &x[0])?, token(&x, 0)))?.traces(), 1);
+    }
+    Ok(())
+}
+
+#[test]
+fn half_precision_rounds_only_the_rotated_tokens_and_the_result() -> Result<()> {
+    for setting in halves() {
+        let x = operands(7, setting)?;
+        let [q, k, v] = &x;
+        let positions = Tensor::arange(7).to_device(&setting.device)?;
+        let rotate = |x: &Tensor| {
+            RotaryEmbedding::new(WIDTH).rotate(&x.cast(F64), &positions).map(|y| y.cast(x.dtype()))
+        };
+        let [q, k, v] = [rotate(q)?, rotate(k)?, v.clone()].to_float(F64)?;
+        let want = attention(&q, &k, &v, &AttentionOptions::default().causal())?;
+        assert_rounded(&decoded(owning_step(setting), &x)?, &want, setting.dtype)?;
+    }
+    Ok(())
+}
+
+#[test]
+fn late_positions_keep_their_angles_in_half_precision() -> Result<()> {
+    let embed = |(x, positions): &(Tensor, Tensor)| {
+        let times = 128.0 * x.at(0, 0).abs();
+        let (waves, _) =
+            SinusoidalEmbedding::new(WIDTH).apply(&times, &Params::new(), &State::new())?;
+        Ok([RotaryEmbedding::new(WIDTH).rotate(x, positions)?, waves])
+    };
+    for setting in halves() {
+        let positions = Tensor::from([257_i64, 2049, 100_001]).to_device(&setting.device)?;
+        let [x, ..] = operands(3, setting)?;
+        let want = embed(&(x.cast(F64), positions.clone()))?;
+        for (got, want) in setting.function(embed)(&(x, positions))?.iter().zip(&want) {
+            assert_rounded(got, want, setting.dtype)?;
+        }
     }
     Ok(())
 }
@@ -143,7 +198,7 @@ fn long_chunks_run_in_blocks() -> Result<()> {
 
 #[test]
 fn a_cache_that_is_given_up_keeps_its_memory() -> Result<()> {
-    for setting in Setting::all() {
+    for setting in with_halves() {
         let (x, own) = (operands(5, setting)?, owning_step(setting));
         let addresses = |cache: &KeyValueCache| {
             Vec::from_iter(cache.leaves()[..2].iter().map(|x| x.array().unwrap().address()))
@@ -202,7 +257,7 @@ fn an_argument_that_is_read_again_is_not_overwritten() -> Result<()> {
 
 #[test]
 fn a_full_cache_is_an_error() -> Result<()> {
-    for setting in Setting::all() {
+    for setting in with_halves() {
         let (x, f) = (operands(3, setting)?, setting.function(step));
         let (cache, _) = f(&(empty(4, &x[0])?, x.clone()))?;
         let message = "the key-value cache is full: it holds 3 of 4 tokens, and 3 more came";

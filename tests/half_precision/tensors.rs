@@ -77,6 +77,25 @@ fn a_compiled_product_does_not_widen_its_weight() -> Result<()> {
 }
 
 #[test]
+fn a_tied_table_is_gathered_and_multiplied_as_it_is() -> Result<()> {
+    let f = |[table, ids]: &[Tensor; 2]| {
+        Ok(table.index_select(0, ids)?.relu().matmul(&table.transpose()))
+    };
+    for dtype in HALVES {
+        let table = (4.0 * Rng::new(0).with_dtype(dtype).normal([300, 192])).round();
+        let at = [table, Tensor::from([299_i64, 7])];
+        assert_eq!(compile(f).call(&at)?, f(&at.to_float(F64)?)?.cast(dtype));
+        let plan = compile(f).plan(&at)?.to_string();
+        let readers = Vec::from_iter(plan.lines().filter(|line| line.contains(" x0[")));
+        assert!(
+            matches!(readers[..], [a, b] if a.contains("gather") && b.contains("matmul")),
+            "{plan}"
+        );
+    }
+    Ok(())
+}
+
+#[test]
 fn tiles_and_loops_sum_gradients_in_f32() -> Result<()> {
     let of_batch = |[w, x]: &[Tensor; 2]| grad(|w| Ok(x.matmul(w).relu().sum(..)), w);
     let of_steps = |[w, x]: &[Tensor; 2]| {

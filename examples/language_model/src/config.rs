@@ -17,6 +17,8 @@ pub struct Config {
     pub heads: usize,
     pub key_heads: usize,
     pub head_width: usize,
+    /// The most tokens in a text.
+    pub context: usize,
     pub epsilon: f64,
     pub is_tied: bool,
     pub has_head_norms: bool,
@@ -61,6 +63,7 @@ impl Config {
             heads,
             key_heads,
             head_width,
+            context: size_or("max_position_embeddings", if is_qwen { 32_768 } else { 2048 })?,
             epsilon: optional(json, "rms_norm_eps")?.unwrap_or(1e-6),
             is_tied: flag("tie_word_embeddings")?,
             has_head_norms: is_qwen,

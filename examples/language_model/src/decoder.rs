@@ -43,6 +43,24 @@ impl Decoder {
         Ok(Self { config, ps, step })
     }
 
+    /// An empty cache for each block.
+    pub fn caches(&self, capacity: usize) -> Result<Caches> {
+        let Config { key_heads, head_width, layers, context, .. } = self.config;
+        if capacity > context {
+            return Err(invalid(format!(
+                "the key-value cache would be full: the prompt and the new tokens are {capacity}, \
+                 and max_position_embeddings is {context}"
+            )));
+        }
+        let dtype = self.ps["norm.weight"].dtype();
+        Ok(vec![KeyValueCache::new([key_heads, capacity, head_width], dtype); layers])
+    }
+
+    /// The logits of the token after these. The plan owns the caches, so it writes to them in place.
+    pub fn read(&self, ids: &[i64], caches: Caches) -> Result<(Tensor, Caches)> {
+        self.step.call_owned((self.ps.clone(), ids.to_vec().into(), caches))
+    }
+
     /// Up to `count` new tokens, each of which `emit` sees at once. They end early with one of `end_ids`.
     pub fn generate(
         &self,
@@ -50,7 +68,7 @@ impl Decoder {
         count: usize,
         mut emit: impl FnMut(i64) -> Result<()>,
     ) -> Result<Vec<i64>> {
-        let Config { vocabulary, key_heads, head_width, layers, ref end_ids, .. } = self.config;
+        let Config { vocabulary, ref end_ids, .. } = self.config;
         if prompt.is_empty() {
             return Err(invalid("the prompt has no tokens"));
         } else if let Some(id) = prompt.iter().find(|id| !(0..vocabulary as i64).contains(id)) {
@@ -58,15 +76,13 @@ impl Decoder {
                 "the token {id} is outside the vocabulary of {vocabulary}"
             )));
         }
-        let dtype = self.ps["norm.weight"].dtype();
-        let cache = KeyValueCache::new([key_heads, prompt.len() + count, head_width], dtype);
-        let (mut caches, mut ids, mut read) = (vec![cache; layers], prompt.to_vec(), 0);
+        let mut caches = self.caches(prompt.len() + count)?;
+        let (mut ids, mut read) = (prompt.to_vec(), 0);
         while ids.len() < prompt.len() + count {
-            let chunk = Tensor::from(ids[read..ids.len().min(read + CHUNK)].to_vec());
+            let chunk = &ids[read..ids.len().min(read + CHUNK)];
             read += chunk.len();
-            // The step owns the caches, so it writes to them in place.
             let logits;
-            (logits, caches) = self.step.call_owned((self.ps.clone(), chunk, caches))?;
+            (logits, caches) = self.read(chunk, caches)?;
             if read == ids.len() {
                 let next = likeliest(&logits)?;
                 ids.push(next);

@@ -34,6 +34,9 @@ struct Options {
     /// The most new tokens
     #[arg(long, value_name = "N", default_value_t = 64)]
     tokens: u32,
+    /// Keeps the weights, the activations and the cache in bf16, and not in f32
+    #[arg(long)]
+    bf16: bool,
     /// Goes on after a token that ends the text
     #[arg(long)]
     ignore_eos: bool,
@@ -47,7 +50,7 @@ fn main() -> ExitCode {
 
 fn run(options: &Options, out: &mut impl Write) -> Result<()> {
     let start = Instant::now();
-    let mut decoder = Decoder::load(&options.model, F32)?;
+    let mut decoder = Decoder::load(&options.model, if options.bf16 { DType::BF16 } else { F32 })?;
     if options.ignore_eos {
         decoder.config.end_ids.clear();
     }

@@ -45,6 +45,33 @@ fn both_families_give_the_tokens_of_transformers() -> Result<()> {
 }
 
 #[test]
+fn bf16_stays_near_f32() -> Result<()> {
+    for name in ["qwen3", "llama3_old_sharded"] {
+        let folder = model(name, json!({}))?;
+        // The positions go beyond 256, which bf16 cannot count.
+        let ids = Vec::from_iter((0..320).map(|i| (7 * i * i + i) % 47));
+        let logits = |dtype| {
+            let decoder = Decoder::load(folder.path(), dtype)?;
+            let (first, mut caches) = decoder.read(&ids[..300], decoder.caches(ids.len())?)?;
+            let mut all = vec![first];
+            for &id in &ids[300..] {
+                let next;
+                (next, caches) = decoder.read(&[id], caches)?;
+                all.push(next);
+            }
+            Result::<Tensor>::Ok(stack(all, 0))
+        };
+        let (half, single) = (logits(DType::BF16)?, logits(F32)?);
+        assert_eq!(half.dtype(), DType::BF16);
+        let error = ((half.cast(F32) - &single).norm(..) / single.norm(..)).item()?;
+        assert!(error < 8.0 * 2_f64.powi(-8), "{name}: {error}");
+        let first = printed(&folder, &["--ids", "1,2,3", "--tokens", "1", "--bf16"])?;
+        assert_eq!(first, printed(&folder, &["--ids", "1,2,3", "--tokens", "1"])?);
+    }
+    Ok(())
+}
+
+#[test]
 fn rope_scaling_has_two_spellings_and_matters() -> Result<()> {
     let rope = json!({
         "rope_type": "llama3", "rope_theta": 100, "factor": 8, "low_freq_factor": 1,
@@ -103,6 +130,7 @@ fn what_is_not_supported_is_an_error_that_names_it() -> Result<()> {
         (json!({"rope_parameters": {"rope_type": "llama3"}}), "is missing"),
         (json!({"rope_parameters": {"rope_theta": 0}}), "rope_theta must be positive"),
         (json!({"partial_rotary_factor": 0.5}), "partial_rotary_factor"),
+        (json!({"max_position_embeddings": 64}), "the key-value cache would be full"),
         (json!({"num_attention_heads": 0}), "num_attention_heads"),
         (json!({"num_key_value_heads": 3}), "does not divide"),
         (json!({"num_hidden_layers": 1}), "layers.1."),

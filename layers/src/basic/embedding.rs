@@ -71,7 +71,8 @@ fn frequencies(width: usize, base: f64) -> Result<Tensor> {
 
 /// y = [sin(x ω), cos(x ω)], where ωᵢ = base^(−2i / width) (Vaswani et al., 2017).
 ///
-/// Input positions or times, floats of any shape; output `[.., width]`. No parameters or state.
+/// Input positions or times, floats of any shape; output `[.., width]`. No parameters or state. Half precision
+/// has its angles in `f32`, but `bf16` itself holds whole numbers only up to 256, and `f16` up to 2,048.
 ///
 /// ```
 /// # use luxel_core::{DType::*, *};
@@ -108,9 +109,11 @@ impl Leaf for SinusoidalEmbedding {
 
     fn forward(&self, x: &Tensor, _: &Params, _: &mut State) -> Result<Tensor> {
         expect_floats(x)?;
-        let angles = x.unsqueeze(x.rank())
-            * frequencies(self.width, self.base)?.cast(x.dtype()).on(x.device());
-        Ok(concat([angles.sin(), angles.cos()], x.rank()))
+        // In half precision, a late position's angle would be off by whole radians.
+        let wide = x.widened();
+        let angles = wide.unsqueeze(x.rank())
+            * frequencies(self.width, self.base)?.cast(wide.dtype()).on(x.device());
+        Ok(concat([angles.sin(), angles.cos()], x.rank()).cast(x.dtype()))
     }
 }
 
@@ -237,6 +240,9 @@ impl RotaryEmbedding {
 
     /// The angles are in `f64`, since late positions would lose digits in `f32`.
     fn turned(&self, x: &Tensor, positions: &Tensor) -> Result<Tensor> {
+        if x.dtype().is_half() {
+            return Ok(self.turned(&x.widened(), positions)?.cast(x.dtype()));
+        }
         let last = x.rank() - 1;
         let angles = (positions.cast(DType::F64) + self.offset as f64).unsqueeze(positions.rank())
             * self.pair_frequencies()?.on(positions.device());

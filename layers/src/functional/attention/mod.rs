@@ -116,6 +116,11 @@ pub(crate) fn attend_unpadded(
     options: &AttentionOptions,
     positions: &Tensor,
 ) -> Result<Tensor> {
+    if q.dtype().is_half() {
+        return in_f32("attention", [q, k, v], |x| {
+            attend_unpadded(x, &options.widened(), positions)
+        });
+    }
     let scores = Scores { is_causal: false, ..checks::scores(q, k, v, options)? };
     attend(&checks::causal_at(scores, positions)?, [q, k, v], options)
 }
