@@ -90,6 +90,8 @@ mod manual {
     mod fitting {}
     #[doc = include_str!("../docs/graphs.md")]
     mod graphs {}
+    #[doc = include_str!("../docs/half-precision.md")]
+    mod half_precision {}
     #[doc = include_str!("../docs/layers.md")]
     mod layers {}
     #[doc = include_str!("../docs/linear-algebra.md")]

@@ -2,6 +2,7 @@
 
 mod devices;
 mod export;
+mod halves;
 mod kernels;
 mod pde;
 mod programs;
@@ -33,7 +34,11 @@ fn assert_agree<T: Tree>(on_gpu: &T, on_cpu: &T) {
             assert_eq!(got, want, "{path}");
             continue;
         }
-        let tolerance = if got.dtype() == F32 { 1e-5 } else { 1e-13 };
+        let tolerance = match got.dtype() {
+            F32 => 1e-5,
+            F64 => 1e-13,
+            _ => 0.0,
+        };
         let is_close = (&got - &want).abs().less_equal(tolerance * (1.0 + want.abs()))
             & want.abs().less(f64::INFINITY);
         let agrees = is_close | got.equal(&want) | (got.not_equal(&got) & want.not_equal(&want));

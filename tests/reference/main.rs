@@ -35,6 +35,7 @@ fn main() {
         .map(PathBuf::from)
         .into_iter()
         .find(|path| path.is_dir());
+    let is_own = chosen.is_none();
     let folder = chosen.or(own).expect("there is a folder of cases");
     let files = WalkDir::new(&folder).follow_links(true).sort_by_file_name().into_iter();
     let paths = files.map(|entry| entry.expect("the cases can be listed").into_path());
@@ -51,11 +52,11 @@ fn main() {
             .map(|trial| trial.with_ignored_flag(true));
         let exported =
             exported.into_iter().filter(|_| arguments.ignored || arguments.include_ignored);
-        let file = path.clone();
-        let in_halves = Trial::test(&name, move || halves::run(&Case::read(&file)?, position));
-        [Trial::test(name, move || run(&path)), in_halves.with_kind("half")]
-            .into_iter()
-            .chain(exported)
+        // Other cases may have been drawn for wider types only.
+        let half = is_own.then(|| Case::read(&path).ok()).flatten().filter(halves::suits);
+        let half =
+            half.map(|case| Trial::test(&name, move || halves::run(&case)).with_kind("half"));
+        [Trial::test(name, move || run(&path))].into_iter().chain(half).chain(exported)
     };
     let trials: Vec<_> = paths
         .filter(|path| path.extension().is_some_and(|e| e == "safetensors"))

@@ -92,8 +92,8 @@ impl<'a> Words<'a> {
             && outer.iter().all(|&stride| stride >= 0 && stride % 2 == 0);
         *terms /= 2;
         outer.iter_mut().for_each(|stride| *stride /= 2);
-        let layout = Layout::new(shape, strides, 0);
-        is_whole.then_some(Self { data: RowMajor::Borrowed(words), layout })
+        let data = RowMajor::Borrowed(words);
+        is_whole.then(|| Self { data, layout: Layout::new(shape, strides, 0) })
     }
 }
 
