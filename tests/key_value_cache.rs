@@ -127,6 +127,26 @@ fn half_precision_rounds_only_the_rotated_tokens_and_the_result() -> Result<()> 
 }
 
 #[test]
+fn a_plan_reads_a_wide_cache_of_half_precision_as_it_is() -> Result<()> {
+    let attend = |(cache, [q, k, v]): &Step| cache.clone().attend(q, k, v, &Default::default());
+    for setting in halves().filter(|setting| setting.is_compiled && setting.device == Device::Cpu) {
+        let mut rng = Rng::new(1).with_dtype(setting.dtype);
+        let x = [6, 2, 2].map(|heads| rng.normal([heads, 70, 64]));
+        let mut cache = KeyValueCache::new([2, CAPACITY, 64], setting.dtype);
+        let [q, k, v] = x.map_leaves(|x| x.slice(1, ..69));
+        cache.attend(&q, &k, &v, &Default::default())?;
+        let (at, compiled) = ((cache, token(&x, 69)), compile(attend));
+        assert_rounded(&compiled.call(&at)?, &attend(&at.to_float(F64)?)?, setting.dtype)?;
+        let plan = compiled.plan(&at)?.to_string();
+        let widens = |line: &str| {
+            line.contains("cast") && line.contains(&CAPACITY.to_string()) && line.contains("64")
+        };
+        assert!(!plan.lines().any(widens), "{plan}");
+    }
+    Ok(())
+}
+
+#[test]
 fn late_positions_keep_their_angles_in_half_precision() -> Result<()> {
     let embed = |(x, positions): &(Tensor, Tensor)| {
         let times = 128.0 * x.at(0, 0).abs();

@@ -44,7 +44,7 @@ pub enum Opcode {
     },
     /// `(x, sources, targets, weights)`: a `ScatterAdd` of the scaled rows that a `Gather` would take.
     SparseProduct,
-    /// A `MatMul` in `f32` that reads its factors in half precision.
+    /// A `MatMul` in `f32` that reads its right factor, or both, in half precision.
     HalfProduct {
         transposed: [bool; 2],
     },

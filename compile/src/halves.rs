@@ -13,6 +13,9 @@ use crate::scans::in_bodies;
 /// A product reads half precision if two of its three lengths reach this. Smaller ones gain more from tiles.
 const MIN_SIDE: usize = 64;
 
+/// So many rows of `f32` can multiply a stored factor of half precision, as a token's queries do a cache.
+const MAX_WIDE_ROWS: usize = 8;
+
 fn rounding(half: DType) -> Primitive {
     Primitive::Unary(if half == DType::F16 { Unary::RoundToF16 } else { Unary::RoundToBf16 })
 }
@@ -132,8 +135,8 @@ impl Dataflow {
         self.with_sources(x).any(|node| matches!(node.view(), Some(Primitive::Slice(_))))
     }
 
-    /// The type of both factors, if the node is a large product of half precision.
-    fn half_factors(&self, node: &Node) -> Option<DType> {
+    /// The type in which to read each factor, if the node is a large product of half precision.
+    fn half_factors(&self, node: &Node) -> Option<[DType; 2]> {
         let (Some(Primitive::MatMul { .. }), &[a, b]) = (node.primitive(), &node.arguments[..])
         else {
             return None;
@@ -142,8 +145,11 @@ impl Dataflow {
         let terms = self[a].len() / (node.len() / columns);
         let is_large = [rows, columns, terms].iter().filter(|&&len| len >= MIN_SIDE).count() >= 2;
         // The copies of a repeated sum must all run on one kernel.
-        self.exact_in(a)
-            .filter(|&half| self.exact_in(b) == Some(half) && is_large && node.repeat.is_none())
+        let half = self.exact_in(b).filter(|_| is_large && node.repeat.is_none())?;
+        if self.exact_in(a) == Some(half) {
+            return Some([half; 2]);
+        }
+        (rows <= MAX_WIDE_ROWS && self.is_widened(b, half)).then_some([DType::F32, half])
     }
 }
 
@@ -157,8 +163,11 @@ pub fn narrow_products(old: Dataflow) -> Dataflow {
     for (id, node) in old.nodes.iter().enumerate().filter(|&(id, _)| uses[id] > 0) {
         let arguments: Arguments = node.arguments.iter().map(|&x| ids[x]).collect();
         ids[id] = match (node.primitive(), old.half_factors(node)) {
-            (Some(&Primitive::MatMul { transposed }), Some(half)) => {
-                let factors = [0, 1].map(|side| graph.narrowed(arguments[side], half));
+            (Some(&Primitive::MatMul { transposed }), Some(dtypes)) => {
+                let factors = [0, 1].map(|side| match dtypes[side] {
+                    DType::F32 => arguments[side],
+                    half => graph.narrowed(arguments[side], half),
+                });
                 graph.push(Opcode::HalfProduct { transposed }, &factors, node.spec.clone())
             }
             _ => graph.copy(node, &arguments),

@@ -77,6 +77,31 @@ fn a_compiled_product_does_not_widen_its_weight() -> Result<()> {
 }
 
 #[test]
+fn a_few_rows_of_f32_multiply_half_precision_as_it_is() -> Result<()> {
+    let views: [fn(&Tensor) -> Tensor; 5] = [
+        Tensor::clone,
+        Tensor::transpose,
+        |w| w.slice(1, 1..).slice(2, 3..),
+        |w| w.flip([1]),
+        |w| w.permute([0, 2, 1]).at(0, 1).broadcast_to([3, w.shape()[2], w.shape()[1]]),
+    ];
+    for (dtype, view) in HALVES.into_iter().flat_map(|dtype| views.map(|view| (dtype, view))) {
+        for (rows, shape) in [(1, [3, 128, 192]), (3, [3, 1100, 67]), (8, [3, 65, 150])] {
+            let f = move |[x, w]: &[Tensor; 2]| Ok(x.matmul(&view(w).cast(x.dtype())));
+            let mut rng = Rng::new(0);
+            let w = (2.0 * rng.normal(shape)).round().cast(dtype);
+            // Neither type holds these whole numbers, and their sums are exact in `f32`.
+            let x = (3000.0 * rng.normal([3, rows, view(&w).shape()[1]])).round();
+            let (at, f) = ([x, w], compile(f));
+            assert_eq!(f.call(&at)?, f.call(&at.to_float(F64)?)?.cast(F32));
+            let plan = f.plan(&at)?.to_string();
+            assert!(!plan.contains("cast"), "{plan}");
+        }
+    }
+    Ok(())
+}
+
+#[test]
 fn a_tied_table_is_gathered_and_multiplied_as_it_is() -> Result<()> {
     let f = |[table, ids]: &[Tensor; 2]| {
         Ok(table.index_select(0, ids)?.relu().matmul(&table.transpose()))

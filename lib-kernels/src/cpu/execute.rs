@@ -71,6 +71,11 @@ impl Cpu {
             Primitive::MatMul { transposed } if dtype.is_half() => {
                 with_half!(dtype, H => halves::matmul::<H>(self, pair(inputs), transposed, out))
             }
+            Primitive::MatMul { transposed } if inputs[1].slice.dtype().is_half() => {
+                with_half!(inputs[1].slice.dtype(), H => {
+                    Ok(halves::mixed_matmul::<H>(self, x.typed(), inputs[1].typed(), transposed)?.into())
+                })
+            }
 
             Primitive::Unary(op) if dtype.is_float() => {
                 float!(T => map([x.typed::<T>()], op.cost(), |[x], y| lanes::unary(self, op, x, y)))

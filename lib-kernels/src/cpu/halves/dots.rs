@@ -27,12 +27,17 @@ pub fn multiply<H: Half>(cpu: Cpu, a: &[f32], rows: usize, b: View<H>) -> Result
     let mut transposed = Buffer::new(starts.len() * rows)?;
     for_each_chunk(&mut transposed, rows, 2 * GRAIN_ELEMENTS / terms, |lines, out| {
         starts.for_each_run(lines.clone(), |position, done, count| {
+            let first = lines.start + done;
+            let (mut a, mut column) = (&a[first / columns * rows * terms..], first % columns);
             vectorized!(cpu, |simd| {
                 for i in 0..count {
                     let line = &b.data[position.wrapping_add_signed(i as isize * step)..][..terms];
-                    let a = &a[(lines.start + done + i) / columns * rows * terms..];
                     for (row, out) in out[(done + i) * rows..][..rows].iter_mut().enumerate() {
                         *out = dot(simd, &a[row * terms..][..terms], line);
+                    }
+                    column += 1;
+                    if column == columns {
+                        (a, column) = (&a[rows * terms..], 0);
                     }
                 }
             });

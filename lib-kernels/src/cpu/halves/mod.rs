@@ -1,10 +1,11 @@
 //! The kernels that read half precision as it is. For all others, `runtime` widens it first.
 
+mod combinations;
 mod dots;
 mod product;
 mod words;
 
-pub use product::matmul;
+pub use product::{matmul, mixed_matmul};
 
 use super::elementwise::map;
 use super::lanes::{self, Lanes};

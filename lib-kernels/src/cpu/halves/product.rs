@@ -3,7 +3,8 @@
 use half::bf16;
 
 use super::words::{Words, swapped_if, widened_buffer};
-use super::{dots, narrowed};
+use super::{combinations, dots, narrowed};
+use crate::cpu::copy::RowMajor;
 use crate::cpu::epilogue::Epilogue;
 use crate::cpu::gemm::{matmul_on, pairs};
 use crate::cpu::join::concat;
@@ -36,6 +37,26 @@ pub fn matmul<H: Half>(
         return Ok(sums.into());
     }
     narrowed::<H>(cpu, View { data: &sums, layout: &Layout::row_major(out.shape.clone()) })
+}
+
+/// A few rows of `f32` times a factor of half precision, which a plan would otherwise widen whole.
+pub fn mixed_matmul<H: Half>(
+    cpu: Cpu,
+    a: View<f32>,
+    b: View<H>,
+    transposed: [bool; 2],
+) -> Result<Buffer<f32>> {
+    let layouts = [swapped_if(a.layout, transposed[0]), swapped_if(b.layout, !transposed[1])];
+    let (a, b) = (View { layout: &layouts[0], ..a }, View { layout: &layouts[1], ..b });
+    let (rows, a) = (a.shape()[a.shape().len() - 2], RowMajor::new(a)?);
+    match b.layout.strides[..] {
+        [.., 1] => dots::multiply(cpu, &a, rows, b),
+        [.., 1, _] => combinations::multiply(cpu, &a, rows, b),
+        _ => {
+            let layout = &Layout::row_major(b.layout.shape.clone());
+            dots::multiply(cpu, &a, rows, View { data: &RowMajor::new(b)?, layout })
+        }
+    }
 }
 
 /// Both factors have their terms on the last axis.
