@@ -1,7 +1,7 @@
 //! The sum of the cotangents that reach one tensor.
 
 use luxel_core::internal::{Binary, Primitive, Region, Shape, TensorInternals, apply};
-use luxel_core::{Result, Tensor, concat};
+use luxel_core::{DType, Result, Tensor, concat};
 
 /// Thin products wait until their stacked factors have this many rows, which bounds their memory.
 const STACKED_ROWS: usize = 512;
@@ -11,6 +11,8 @@ const STACKED_ROWS: usize = 512;
 #[derive(Default)]
 pub struct Cotangent {
     whole: Option<Tensor>,
+    /// The terms' type, where they have half precision and `whole` is their sum in `f32`.
+    half: Option<DType>,
     slices: Option<Box<Slices>>,
     /// Factors `[a, b]` of terms aᵀb, to be multiplied together.
     products: Vec<[Tensor; 2]>,
@@ -25,6 +27,10 @@ struct Slices {
 impl Cotangent {
     pub fn add(&mut self, term: Tensor) -> Result<()> {
         self.whole = Some(match self.whole.take() {
+            Some(sum) if term.dtype().is_half() => {
+                self.half = Some(term.dtype());
+                apply(Primitive::Binary(Binary::Add), &[&sum.widened(), &term.widened()])?
+            }
             Some(sum) => apply(Primitive::Binary(Binary::Add), &[&sum, &term])?,
             None => term,
         });
@@ -71,6 +77,9 @@ impl Cotangent {
             let assemble = Primitive::Assemble { shape, regions: regions.into() };
             self.add(apply(assemble, &values.iter().collect::<Vec<_>>())?)?;
         }
-        Ok(self.whole)
+        match (self.whole, self.half) {
+            (Some(sum), Some(half)) => apply(Primitive::Cast(half), &[&sum]).map(Some),
+            (whole, _) => Ok(whole),
+        }
     }
 }

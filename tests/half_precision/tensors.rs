@@ -30,6 +30,8 @@ fn sums_and_statistics_are_taken_in_f32() -> Result<()> {
         assert_eq!(x.mean(..).item()?, 3.0);
         assert_eq!(x.softmax(0).at(0, 0), Tensor::from(1e-5).cast(dtype));
         assert_eq!(grad(|x| Ok(x.max(..)), &x)?.at(0, 0), Tensor::from(1e-5).cast(dtype));
+        let one_segment = Tensor::zeros([100_000], I64);
+        assert_eq!(luxel::graph::segment_softmax(&x, &one_segment, 1)?, x.softmax(0));
         let large = Tensor::from([512.0, -512.0]).cast(dtype);
         assert_eq!(large.std(.., 0).item()?, 512.0);
         assert_eq!(layer_norm(&large, 1, 1e-12)?, large.sign());
@@ -93,6 +95,18 @@ fn tiles_and_loops_sum_gradients_in_f32() -> Result<()> {
         let want = Tensor::full([4, 4], 8192.0, dtype);
         assert_eq!([of_batch(&at)?, compile(of_batch).call(&at)?], [want.clone(), want.clone()]);
         assert_eq!([of_steps(&at)?, compile(of_steps).call(&at)?], [want.clone(), want]);
+    }
+    Ok(())
+}
+
+#[test]
+fn the_gradients_of_many_uses_are_summed_in_f32() -> Result<()> {
+    let f = |w: &Tensor| {
+        grad(|w| Ok((0..600).fold(Tensor::from(0_f32), |sum, _| sum + (w * 9.0).cast(F32))), w)
+    };
+    for dtype in HALVES {
+        let (w, want) = (Tensor::ones([], dtype), Tensor::full([], 5400.0, dtype));
+        assert_eq!([f(&w)?, compile(f).call(&w)?], [want.clone(), want]);
     }
     Ok(())
 }

@@ -111,9 +111,11 @@ pub fn segment_min(x: &Tensor, segments: &Tensor, count: usize) -> Result<Tensor
 pub fn segment_softmax(x: &Tensor, segments: &Tensor, count: usize) -> Result<Tensor> {
     let softmax = || -> Result<Tensor> {
         expect_segments(x, segments).and(expect_floats(x))?;
-        let peaks = constant_extremes(MAXIMUM, x, segments, count)?;
-        let weights = (x - peaks.index_select(0, segments)?).exp();
-        Ok(&weights / add_slices(&weights, 0, segments, count)?.index_select(0, segments)?)
+        let wide = x.widened();
+        let peaks = constant_extremes(MAXIMUM, &wide, segments, count)?;
+        let weights = (wide - peaks.index_select(0, segments)?).exp();
+        let totals = add_slices(&weights, 0, segments, count)?.index_select(0, segments)?;
+        Ok((weights / totals).cast(x.dtype()))
     };
     softmax().map_err(|error| error.during("segment_softmax"))
 }
