@@ -246,6 +246,7 @@ pub fn common_shape(inputs: &[SpecRef]) -> Result<Shape> {
 }
 
 /// The length of an axis, if the shape has it.
+#[doc(hidden)]
 pub fn axis_len(shape: &[usize], axis: usize) -> Result<usize> {
     // The compiler answers a negative axis by suggesting `usize::MAX`.
     let from_end = axis.wrapping_neg();
