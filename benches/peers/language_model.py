@@ -13,7 +13,6 @@ import tempfile
 import time
 from pathlib import Path
 
-PROMPT = list(range(100, 116))
 THREADS = len(os.sched_getaffinity(0))
 GGUF_NAMES = {
     "model.embed_tokens": "token_embd",
@@ -40,21 +39,26 @@ def measured(command):
         return out, errors.read(), usage.ru_maxrss * 1024 / 1e6
 
 
+def prompt(args):
+    return list(range(100, 100 + args.prompt))
+
+
 def luxel(args, dtype):
-    command = [args.example, "--model", args.model, "--ids", ",".join(map(str, PROMPT)), "--ignore-eos"]
+    command = [args.example, "--model", args.model, "--ids", ",".join(map(str, prompt(args))), "--ignore-eos"]
     _, errors, peak = measured([*command, "--tokens", args.tokens, *(["--bf16"] if dtype == "bf16" else [])])
     load, _, rate = map(float, re.findall(r"\d+\.\d+", errors.splitlines()[-1]))
     return rate, load, peak
 
 
 def transformers(args, dtype):
-    out, _, peak = measured([sys.executable, __file__, args.model, "--tokens", args.tokens, "--child", dtype])
+    sizes = ["--prompt", args.prompt, "--tokens", args.tokens]
+    out, _, peak = measured([sys.executable, __file__, args.model, *sizes, "--child", dtype])
     return *json.loads(out), peak
 
 
 def llama_cpp(args, dtype):
     command = [args.llama_bench, "-m", args.folder / f"{dtype}.gguf", "-t", THREADS, "-o", "json", "-r", 1]
-    out, _, peak = measured([*command, "-p", 0, "-d", len(PROMPT), "-n", args.tokens])
+    out, _, peak = measured([*command, "-p", 0, "-d", args.prompt, "-n", args.tokens])
     return json.loads(out)[0]["avg_ts"], float("nan"), peak
 
 
@@ -74,7 +78,7 @@ def time_transformers(args):
     dtype = {"f32": torch.float32, "bf16": torch.bfloat16}[args.child]
     model = AutoModelForCausalLM.from_pretrained(args.model, dtype=dtype)
     load, times, count = time.perf_counter() - start, Clock(), args.tokens
-    x = torch.tensor([PROMPT])
+    x = torch.tensor([prompt(args)])
     model.generate(x, max_new_tokens=count, min_new_tokens=count, do_sample=False, streamer=times)
     # The first time is the prompt's. As in the example, the rate counts from the second new token.
     print(json.dumps([(count - 2) / (times[-1] - times[2]), load]))
@@ -123,6 +127,7 @@ def main():
     parser.add_argument("model", type=Path)
     parser.add_argument("--llama-bench", help="the path of that program; without it, llama.cpp is left out")
     parser.add_argument("--example", help="the built example; by default it is built now")
+    parser.add_argument("--prompt", type=int, default=16, help="the prompt's length")
     parser.add_argument("--tokens", type=int, default=128)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--child", help=argparse.SUPPRESS)

@@ -2,6 +2,9 @@
 
 It makes tiny random models of each supported kind. `--model DIR` adds a published one, on text. `--write`
 keeps two of the tiny ones beside this file, for the example's own tests.
+
+Roundings can change a token in bf16. So for a published model, each token that `--bf16` chooses must be
+as near to the best one, by the logits in f32, as the error of transformers' own bf16 allows.
 """
 
 import argparse
@@ -69,16 +72,34 @@ def make(name, folder):
         (folder / "config.json").write_text(json.dumps(config, indent=2) + "\n")
 
 
+def decode(example, folder, given):
+    command = [*example.split(), "--model", folder, "--tokens", "40", *given]
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout.splitlines()[-1]
+
+
 def compare(example, folder, ids, given):
     model = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
     x = torch.tensor([ids])
     y = model.generate(x, attention_mask=torch.ones_like(x), max_new_tokens=40, do_sample=False)
     expected = ",".join(map(str, y[0, len(ids) :].tolist()))
-    command = [*example.split(), "--model", folder, "--tokens", "40", *given]
-    found = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout.splitlines()[-1]
+    found = decode(example, folder, given)
     assert found == expected, f"{folder}: got {found}, expected {expected}"
     print(f"{folder.name}: the same tokens after a prompt of {len(ids)}")
     return expected
+
+
+@torch.no_grad()
+def compare_bf16(example, folder, ids, given):
+    found = list(map(int, decode(example, folder, [*given, "--bf16"]).split(",")))
+    x = torch.tensor([ids + found[:-1]])
+    single, half = (
+        AutoModelForCausalLM.from_pretrained(folder, dtype=dtype)(x).logits[0, len(ids) - 1 :].float()
+        for dtype in (torch.float32, torch.bfloat16)
+    )
+    shortfalls = single.amax(1) - single[range(len(found)), found]
+    assert (shortfalls <= (half - single).abs().amax(1)).all(), f"{folder}: short by {shortfalls}"
+    own, theirs = (shortfalls == 0).sum(), (half.argmax(1) == single.argmax(1)).sum()
+    print(f"{folder.name}: in bf16, {own} of {len(found)} tokens are f32's, and {theirs} in transformers")
 
 
 def main():
@@ -101,6 +122,7 @@ def main():
     for text in TEXTS if args.model else ():
         ids = AutoTokenizer.from_pretrained(args.model)(text).input_ids
         compare(args.example, args.model, ids, ["--prompt", text])
+        compare_bf16(args.example, args.model, ids, ["--prompt", text])
 
 
 if __name__ == "__main__":
