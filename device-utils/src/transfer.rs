@@ -45,7 +45,7 @@ pub trait Transfer: Tree {
     ///
     /// If `dtype` is not a float type.
     fn to_float(&self, dtype: DType) -> Result<Self> {
-        ensure!(dtype.is_float(), DType, "to_float: expected f32 or f64, got {dtype}");
+        ensure!(dtype.is_float(), DType, "to_float: expected a float type, got {dtype}");
         Ok(self.map_leaves(
             |leaf| if leaf.dtype().is_float() { leaf.cast(dtype) } else { leaf.clone() },
         ))

@@ -5,7 +5,7 @@ use luxel_core::{Mode, Params, Result, Rng, State, Tensor, ensure};
 
 use crate::activation::{SELU_ALPHA, SELU_SCALE};
 use crate::functional::{check_rate, dropout_factors};
-use crate::leaf::{Leaf, expect_floats, leaf_layers};
+use crate::leaf::{Leaf, expect_floats, forward_in_f32, leaf_layers};
 
 pub(crate) fn random_state(rng: &mut Rng) -> State {
     State::new().with("key", rng.split().key())
@@ -140,8 +140,11 @@ impl Leaf for AlphaDropout {
         random_state(rng)
     }
 
-    fn forward(&self, x: &Tensor, _: &Params, st: &mut State) -> Result<Tensor> {
+    fn forward(&self, x: &Tensor, ps: &Params, st: &mut State) -> Result<Tensor> {
         const ALPHA: f64 = -SELU_SCALE * SELU_ALPHA;
+        if x.dtype().is_half() {
+            return forward_in_f32(self, x, ps, st);
+        }
         let p = check_rate(self.rate).map(|()| self.rate)?;
         if st.mode() == Mode::Test || p == 0.0 {
             return Ok(x.clone());

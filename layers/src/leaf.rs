@@ -74,6 +74,16 @@ pub fn apply<X: Tree, Y>(
     Ok((y.map_err(|error| error.in_layer(layer.label()))?, st))
 }
 
+/// A layer's result on half precision, computed in `f32`. Angles, positions and unscaled sums need its digits or its range.
+pub fn forward_in_f32(
+    layer: &impl Leaf,
+    x: &Tensor,
+    ps: &Params,
+    st: &mut State,
+) -> Result<Tensor> {
+    Ok(layer.forward(&x.widened(), &ps.map_leaves(Tensor::widened), st)?.cast(x.dtype()))
+}
+
 fn check(declared: &[Declared], x: &impl Tree, ps: &Params) -> Result<()> {
     let inputs = x.leaves();
     for Declared { name, shape, .. } in declared {

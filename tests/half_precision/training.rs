@@ -91,3 +91,39 @@ fn parameters_in_half_precision_have_a_state_in_f32() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn every_chunk_counts() -> Result<()> {
+    let batch = Tensor::from([1.0, 1.5]).repeat(0, 1024).cast(DType::BF16);
+    let (w, loss) = (Tensor::ones([], DType::BF16), |w: &Tensor, x: &Tensor| Ok((w * x).mean(..)));
+    let mean = w.full_like(1.25);
+    let mut trainer = Trainer::from_loss(w, Descent::new(0.1), loss).chunk_size(8);
+    assert_eq!(trainer.gradients(&batch)?, (mean.clone(), mean));
+    Ok(())
+}
+
+#[test]
+fn an_overflow_that_debug_mode_reports_lowers_the_scale() -> Result<()> {
+    let model = AlternatePrecision::new(luxel::DebugMode::new(network()), DType::F16);
+    let (ps, st) = model.setup(&mut Rng::new(0));
+    let loss = |y: &Tensor, target: &Tensor| Ok(1000.0 * mse(y, target)?);
+    let mut trainer = Trainer::new(model, ps, st, Adam::new(0.01), supervised(loss)).loss_scaling();
+    trainer.step(&batch())?;
+    assert!(trainer.loss_scale()? < 1024.0);
+    Ok(())
+}
+
+#[test]
+fn what_would_lose_updates_is_refused() -> Result<()> {
+    let on =
+        |dtype| {
+            Trainer::from_loss(Tensor::ones([], dtype), Adam::new(0.01), |w: &Tensor, (): &()| {
+                Ok(w * w)
+            })
+        };
+    let error = on(DType::F16).loss_scaling().step(&()).unwrap_err().to_string();
+    assert!(error.contains("keep the parameters in f32"), "{error}");
+    let error = on(F32).to_float(DType::BF16)?.step(&()).unwrap_err().to_string();
+    assert!(error.contains("cast only the parameters"), "{error}");
+    Ok(())
+}

@@ -6,7 +6,7 @@ use luxel_core::{DType, Result, Tensor, ensure};
 use crate::labels::pick;
 
 /// The share of samples whose greatest score, along axis 1, is at their label. Scores that hold a
-/// NaN count as wrong.
+/// NaN count as wrong. It is `f32` for scores in half precision.
 ///
 /// # Errors
 ///
@@ -40,5 +40,5 @@ pub fn accuracy(scores: &Tensor, labels: &Tensor) -> Result<Tensor> {
     // Using the labels' scores is what makes a compiled function check the labels.
     let own = pick("accuracy", &scores.stop_gradient(), &labels.unsqueeze(1))?.squeeze(1);
     let is_right = scores.argmax(1).equal(labels) & own.equal(scores.max(1));
-    Ok(is_right.cast(scores.dtype()).mean(..))
+    Ok(is_right.cast(scores.dtype().widened()).mean(..))
 }

@@ -55,6 +55,12 @@ fn of_primitive(
     };
     let or_zero = |input: usize| dx[input].clone().unwrap_or_else(|| x[input].zeros_like());
     Ok(match *primitive {
+        // These slopes divide by squares, which overflow `f16` from 256.
+        P::Unary(Unary::Atan) | P::Binary(Binary::Atan2) if y.dtype().is_half() => {
+            let x: Vec<_> = x.iter().map(Tensor::widened).collect();
+            let dx: Vec<_> = dx.iter().map(|dx| dx.as_ref().map(Tensor::widened)).collect();
+            of_primitive(primitive, &x, &y.widened(), &dx)?.map(|dy| dy.cast(y.dtype()))
+        }
         P::Unary(op) => of_unary(op, &x[0], y, &or_zero(0))?,
         P::Binary(op) => of_binary(op, [&x[0], &x[1]], y, [dx[0].as_ref(), dx[1].as_ref()]),
         P::Select => Some(x[0].select(or_zero(1), or_zero(2))),

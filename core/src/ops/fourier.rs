@@ -108,7 +108,6 @@ impl Complex {
     #[track_caller]
     pub fn ifft(&self, axes: usize) -> Self {
         self.transformed("ifft", axes, true)
-            / self.shape().iter().rev().take(axes).product::<usize>() as f64
     }
 
     #[track_caller]
@@ -118,6 +117,11 @@ impl Complex {
             (1..=rank).contains(&axes) && !shape[rank - axes..].contains(&0),
             "{name}: cannot transform the last {axes} axes of shape {shape:?}"
         );
-        Self::from_pairs(&self.to_pairs().complex_fourier(axes, 0, is_inverse))
+        let pairs = self.to_pairs();
+        let mut result = pairs.widened().complex_fourier(axes, 0, is_inverse);
+        if is_inverse {
+            result /= shape[rank - axes..].iter().product::<usize>() as f64;
+        }
+        Self::from_pairs(&result.cast(pairs.dtype()))
     }
 }

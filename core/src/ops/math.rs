@@ -3,7 +3,7 @@
 use luxel_lib_kernels::internal::{Binary, Primitive, Unary};
 
 use super::arithmetic::binary;
-use super::operand::{Argument, Operand};
+use super::operand::{Argument, Operand, widened_pair};
 use crate::error::OrPanic;
 use crate::internals::TensorInternals;
 use crate::tensor::Tensor;
@@ -87,6 +87,10 @@ impl Tensor {
     /// log(eˣ + eʸ), without overflow.
     #[track_caller]
     pub fn logaddexp(&self, other: impl Operand) -> Self {
+        if self.dtype().is_half() {
+            let [x, y] = widened_pair("logaddexp", self, &other);
+            return x.logaddexp(y).cast(self.dtype());
+        }
         let is_greater = self.greater(&other);
         let (high, low) = (is_greater.select(self, &other), is_greater.select(&other, self));
         // Equal infinities have no difference.

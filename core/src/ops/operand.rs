@@ -121,6 +121,15 @@ fn aligned<const N: usize>(arguments: [Argument; N]) -> Result<[Tensor; N]> {
     Ok(inputs.map(|input| input.expect("each input was just set")))
 }
 
+/// A tensor of half precision and an operand, both in `f32`. A number is not rounded on the way.
+#[track_caller]
+pub(crate) fn widened_pair(operation: &str, x: &Tensor, other: &impl Operand) -> [Tensor; 2] {
+    match Argument::of(other) {
+        Argument::Number(_) => broadcast_pair(operation, &x.widened(), other),
+        Argument::Tensor(_) => broadcast_pair(operation, x, other).map(|x| x.widened()),
+    }
+}
+
 /// Two operands as tensors of one shape and type.
 #[track_caller]
 pub(crate) fn broadcast_pair(operation: &str, a: &impl Operand, b: &impl Operand) -> [Tensor; 2] {

@@ -7,7 +7,7 @@ use std::iter::successors;
 
 use luxel_lib_kernels::DType;
 
-use super::operand::{Argument, Operand, broadcast_pair};
+use super::operand::{Argument, Operand, broadcast_pair, widened_pair};
 use crate::internals::TensorInternals;
 use crate::tensor::Tensor;
 
@@ -36,6 +36,10 @@ impl Tensor {
     pub fn remainder(&self, divisor: impl Operand) -> Self {
         let dtype = self.dtype();
         assert!(dtype != DType::Bool, "remainder: needs numbers, got {}", self.spec());
+        if dtype.is_half() {
+            let [x, y] = widened_pair("remainder", self, &divisor);
+            return x.remainder(y).cast(dtype);
+        }
         let is_by_zero = matches!(Argument::of(&divisor), Argument::Number(0.0));
         assert!(dtype.is_float() || !is_by_zero, "remainder: cannot divide integers by 0");
         let [x, y] = broadcast_pair("remainder", self, &divisor);

@@ -2,7 +2,7 @@
 
 use luxel_core::{Params, Result, State, Tensor, ensure, stack};
 
-use crate::leaf::{Leaf, expect_floats, leaf_layers};
+use crate::leaf::{Leaf, expect_floats, forward_in_f32, leaf_layers};
 
 /// The first n functions of a family, at each element.
 ///
@@ -78,7 +78,10 @@ impl Leaf for Basis {
         format!("Basis({:?}, {})", self.family, self.count)
     }
 
-    fn forward(&self, x: &Tensor, _: &Params, _: &mut State) -> Result<Tensor> {
+    fn forward(&self, x: &Tensor, ps: &Params, st: &mut State) -> Result<Tensor> {
+        if x.dtype().is_half() {
+            return forward_in_f32(self, x, ps, st);
+        }
         ensure!(self.count > 0, Config, "needs at least one function, got 0");
         expect_floats(x)?;
         let mut terms: Vec<Tensor> = Vec::new();

@@ -5,7 +5,7 @@ use std::f64::consts::TAU;
 use luxel_core::{Params, Result, State, Tensor, concat, ensure};
 use luxel_weight_init::Init;
 
-use crate::leaf::{Declared, Leaf, expect_features, frozen, leaf_layers};
+use crate::leaf::{Declared, Leaf, expect_features, forward_in_f32, frozen, leaf_layers};
 
 /// y = [sin(2π x Bᵀ), cos(2π x Bᵀ)], which lets a network fit fine detail (Tancik et al., 2020).
 ///
@@ -50,7 +50,10 @@ impl Leaf for FourierFeatures {
         )]
     }
 
-    fn forward(&self, x: &Tensor, ps: &Params, _: &mut State) -> Result<Tensor> {
+    fn forward(&self, x: &Tensor, ps: &Params, st: &mut State) -> Result<Tensor> {
+        if x.dtype().is_half() {
+            return forward_in_f32(self, x, ps, st);
+        }
         ensure!(
             self.deviation > 0.0 && self.deviation.is_finite(),
             Config,

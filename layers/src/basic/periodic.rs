@@ -4,7 +4,7 @@ use std::f64::consts::TAU;
 
 use luxel_core::{Params, Result, State, Tensor, concat, ensure};
 
-use crate::leaf::{Leaf, expect_floats, leaf_layers};
+use crate::leaf::{Leaf, expect_floats, forward_in_f32, leaf_layers};
 
 /// Replaces each listed feature x with sin(2π x / period) and cos(2π x / period), so that whatever
 /// follows is periodic in it, with all its derivatives.
@@ -52,7 +52,10 @@ impl Leaf for PeriodicEmbedding {
         Ok(())
     }
 
-    fn forward(&self, x: &Tensor, _: &Params, _: &mut State) -> Result<Tensor> {
+    fn forward(&self, x: &Tensor, ps: &Params, st: &mut State) -> Result<Tensor> {
+        if x.dtype().is_half() {
+            return forward_in_f32(self, x, ps, st);
+        }
         expect_floats(x)?;
         let features = x.shape().last().copied().unwrap_or(0);
         for &(feature, _) in &self.periods {

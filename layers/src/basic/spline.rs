@@ -4,7 +4,7 @@ use luxel_core::internal::TensorInternals;
 use luxel_core::{DType, Params, Result, State, Tensor, concat, ensure, stack};
 use luxel_weight_init::Init;
 
-use crate::leaf::{Declared, Leaf, expect_floats, leaf_layers, param};
+use crate::leaf::{Declared, Leaf, expect_floats, forward_in_f32, leaf_layers, param};
 
 /// An interval's index is computed in the input's type, and `f32` counts exactly up to here.
 const MAX_POINTS: usize = 1 << 24;
@@ -92,7 +92,10 @@ impl Leaf for Spline {
         vec![param("values", self.with_outputs(&[self.points]), self.init.clone())]
     }
 
-    fn forward(&self, x: &Tensor, ps: &Params, _: &mut State) -> Result<Tensor> {
+    fn forward(&self, x: &Tensor, ps: &Params, st: &mut State) -> Result<Tensor> {
+        if x.dtype().is_half() {
+            return forward_in_f32(self, x, ps, st);
+        }
         expect_floats(x)?;
         let intervals = (self.points - 1) as f64;
         let position = (x.reshape([x.len(), 1]) - self.low) / (self.high - self.low) * intervals;

@@ -3,7 +3,9 @@
 use luxel_core::{PadMode, Params, Result, State, Tensor, concat, ensure, stack};
 use luxel_weight_init::Init;
 
-use crate::leaf::{Declared, Leaf, expect_floats, expect_grid, leaf_layers, param, within_fan};
+use crate::leaf::{
+    Declared, Leaf, expect_floats, expect_grid, forward_in_f32, leaf_layers, param, within_fan,
+};
 
 /// A periodic convolution that is learnt as a complex matrix for each low frequency (Li et al.,
 /// 2021): y = irfft(weight · rfft(x)). It needs the feature `fft`.
@@ -70,7 +72,10 @@ impl Leaf for SpectralConv {
         vec![param("weight", shape, self.init.clone())]
     }
 
-    fn forward(&self, x: &Tensor, ps: &Params, _: &mut State) -> Result<Tensor> {
+    fn forward(&self, x: &Tensor, ps: &Params, st: &mut State) -> Result<Tensor> {
+        if x.dtype().is_half() {
+            return forward_in_f32(self, x, ps, st);
+        }
         let (shape, axes) = (x.shape(), self.modes.len());
         expect_grid(x, self.inputs, axes)?;
         expect_floats(x)?;

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
-use super::copy::{RowMajor, copy};
+use super::copy::{RowMajor, copy, read};
 use super::long_sum::is_long;
 use super::parallel::for_each_chunk;
 use super::scalar::Scalar;
@@ -15,6 +15,9 @@ use crate::ir::program::Write;
 use crate::memory::buffer::Buffer;
 use crate::memory::cache::out_of_memory;
 use crate::memory::storage::View;
+
+/// A strided array that is this many times as large as what is gathered from it is read where it lies.
+const MIN_UNREAD_RATIO: usize = 8;
 
 /// An index array seen as `[outer, count, inner]`, and checked against an axis of length `len`.
 struct Indices<'a> {
@@ -38,6 +41,21 @@ impl<'a> Indices<'a> {
         };
         check_indices(&values, axis, len)?;
         Ok(Self { values, count, inner, whole_rows })
+    }
+
+    /// Fills a gather's result. `read` copies from a row-major index of the array, whose axis is `len` long.
+    fn fill<T: Scalar>(&self, out: &mut [T], len: usize, read: impl Fn(usize, &mut [T]) + Sync) {
+        let Self { count, inner, .. } = *self;
+        for_each_chunk(out, inner, GRAIN_ELEMENTS / 4 / inner.max(1), |rows, out| {
+            for outer in rows.start / count..rows.end.div_ceil(count) {
+                let part = rows.start.max(outer * count)..rows.end.min((outer + 1) * count);
+                let (first, out) =
+                    (outer * len * inner, &mut out[(part.start - rows.start) * inner..]);
+                self.for_each_pair(part, |at, indexed, len| {
+                    read(first + indexed, &mut out[at..at + len]);
+                });
+            }
+        });
     }
 
     /// Calls `visit(at, indexed, len)` to pair `len` elements of the index's shape, from `at`
@@ -79,18 +97,14 @@ pub fn check_indices(indices: &[i64], axis: usize, len: usize) -> Result<()> {
 
 pub fn gather<T: Scalar>(x: View<T>, index: View<i64>, axis: usize) -> Result<Buffer<T>> {
     let (len, mut out) = (x.shape()[axis], Buffer::new(index.layout.len())?);
-    let (x, indices) = (RowMajor::new(x)?, Indices::new(index, axis, len)?);
-    let Indices { count, inner, .. } = indices;
-    for_each_chunk(&mut out, inner, GRAIN_ELEMENTS / 4 / inner.max(1), |rows, out| {
-        for outer in rows.start / count..rows.end.div_ceil(count) {
-            let part = rows.start.max(outer * count)..rows.end.min((outer + 1) * count);
-            let (x, out) =
-                (&x[outer * len * inner..], &mut out[(part.start - rows.start) * inner..]);
-            indices.for_each_pair(part, |at, indexed, len| {
-                out[at..at + len].copy_from_slice(&x[indexed..indexed + len]);
-            });
-        }
-    });
+    let indices = Indices::new(index, axis, len)?;
+    if x.layout.contiguous_range().is_none() && out.len() < x.layout.len() / MIN_UNREAD_RATIO {
+        let layout = x.layout.coalesced();
+        indices.fill(&mut out, len, |start, out| read(x.data, &layout, start, out));
+    } else {
+        let x = RowMajor::new(x)?;
+        indices.fill(&mut out, len, |start, out| out.copy_from_slice(&x[start..start + out.len()]));
+    }
     Ok(out)
 }
 

@@ -40,7 +40,7 @@ proptest! {
     #![proptest_config(cases(300))]
 
     #[test]
-    fn gather((shape, axis) in shapes_with_axis(), len in 1..7_usize, draw in draws(DTYPES)) {
+    fn gather((shape, axis) in shapes_with_axis(), len in prop_oneof![1..7_usize, 60..70_usize], draw in draws(DTYPES)) {
         check_gather(&shape, axis, len, draw);
     }
 

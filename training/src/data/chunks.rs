@@ -1,6 +1,6 @@
 //! Working through many samples a few at a time, in bounded memory.
 
-use luxel_core::internal::{batch_len, check_same_leaves};
+use luxel_core::internal::{TensorInternals, batch_len, check_same_leaves};
 use luxel_core::{DType, Result, Tensor, Tree, concat, ensure};
 
 /// Views of at most `size` samples, with their numbers. No samples make one empty chunk.
@@ -63,7 +63,8 @@ pub fn mean_over_chunks<X: Tree, Y: Tree>(
     size: usize,
     mut f: impl FnMut(&X) -> Result<Y>,
 ) -> Result<Y> {
-    let (mut mean, mut seen) = (None::<Y>, 0);
+    // The mean is in `f32` or wider, since in half precision a late chunk would not move it.
+    let (mut state, mut seen) = (None::<(Y, Y)>, 0);
     for (chunk, len) in chunks(data, size)? {
         let y = f(&chunk)?;
         seen += len;
@@ -73,10 +74,15 @@ pub fn mean_over_chunks<X: Tree, Y: Tree>(
             DType::I64 => old + new,
             _ => new.clone(),
         };
-        mean = Some(match mean {
-            Some(mean) => mean.zip_leaves(&y, merge)?,
-            None => y,
+        let wide = y.map_leaves(Tensor::widened);
+        state = Some(match state {
+            Some((last, mean)) => {
+                (last.zip_leaves(&y, |_, new| new.clone())?, mean.zip_leaves(&wide, merge)?)
+            }
+            None => (y, wide),
         });
     }
-    Ok(mean.expect("there is always a chunk"))
+    let (last, mean) = state.expect("there is always a chunk");
+    let types = last.leaves().into_iter().map(|leaf| leaf.dtype());
+    Ok(mean.with_leaves(mean.leaves().iter().zip(types).map(|(leaf, dtype)| leaf.cast(dtype))))
 }

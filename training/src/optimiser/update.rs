@@ -122,6 +122,13 @@ impl Optimiser {
             let own: Vec<_> = parameters.iter().enumerate().map(expected).collect();
             check_same_leaves(("the parameters", ps), ("the optimiser", &own))?;
         }
+        let mut has_half = false;
+        self.visit_numbers(&TreePath::ROOT, &mut |_, x| has_half |= x.dtype().is_half());
+        ensure!(
+            !has_half,
+            DType,
+            "an optimiser cannot work in half precision; cast only the parameters, and set it up for those"
+        );
         for ((path, p), parameter) in ps.iter().zip(parameters) {
             let (path, device) = (|| describe_leaf(path), self.counters.steps.device());
             ensure!(

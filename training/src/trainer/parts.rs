@@ -1,7 +1,7 @@
 //! A step in its parts, between which results are averaged over chunks and processes.
 
 use luxel_core::internal::{TensorInternals, batch_len, with_mode};
-use luxel_core::{DType, Error, ErrorKind, Mode, Result, Tensor, Tree, ensure};
+use luxel_core::{DType, Error, ErrorKind, Mode, NumericalFault, Result, Tensor, Tree, ensure};
 
 use super::{LossScale, Trainer};
 use crate::finite::{fault, first_not_finite};
@@ -91,19 +91,44 @@ impl<B: Tree + 'static, R: Outcome, P: Tree + Send + Sync + 'static, S: Tree + '
     pub(super) fn checked_gradients(&self, batch: &B) -> Result<((R, S, P), Option<LossScale>)> {
         let mut scale = self.loss_scale.clone();
         loop {
-            let factor = scale.as_ref().map(LossScale::tensor).transpose()?;
-            let (outcome, st, gradients) = self.mean_gradients(batch, factor)?;
+            let factor = self.scale_factor(scale.as_ref())?;
+            let halved = scale.as_ref().map(LossScale::halved).transpose()?.flatten();
+            let (outcome, st, gradients) = match self.mean_gradients(batch, factor) {
+                Err(error) if self.may_be_scaled_overflow(&error) && halved.is_some() => {
+                    scale = halved;
+                    continue;
+                }
+                results => results?,
+            };
             let Err(error) = self.check_finite(Some(outcome.loss()), &gradients) else {
                 // Processes may take different numbers of chunks, and so of random draws.
                 let st = if self.chunk_size.is_some() { self.world.broadcast(&st)? } else { st };
                 return Ok(((outcome, st, gradients), scale.as_ref().map(LossScale::advanced)));
             };
-            let halved = scale.as_ref().map(LossScale::halved).transpose()?.flatten();
             if halved.is_none() || fault(outcome.loss())?.is_some() {
                 return Err(error);
             }
             scale = halved;
         }
+    }
+
+    pub(super) fn scale_factor(&self, scale: Option<&LossScale>) -> Result<Option<Tensor>> {
+        let Some(scale) = scale else { return Ok(None) };
+        let mut leaves = self.ps.leaves().into_iter().zip(self.optimiser.trained(&self.ps));
+        ensure!(
+            !leaves.any(|(p, is_trained)| is_trained && p.dtype() == DType::F16),
+            DType,
+            "loss scaling cannot save a gradient that is stored in f16; keep the parameters in f32, and run the model in AlternatePrecision"
+        );
+        scale.tensor().map(Some)
+    }
+
+    /// `DebugMode` and an adjoint solve report an overflow of the backward pass as an error. Only
+    /// one process may see that, so several cannot try again.
+    pub(super) fn may_be_scaled_overflow(&self, error: &Error) -> bool {
+        self.loss_scale.is_some()
+            && self.world.size() == 1
+            && error.numerical_fault() == Some(NumericalFault::NotFinite)
     }
 
     fn mean_gradients(&self, batch: &B, scale: Option<Tensor>) -> Result<(R, S, P)> {

@@ -81,7 +81,10 @@ impl<B: Tree + 'static, R: Outcome, P: Tree + Send + Sync + 'static, S: Tree + '
             return self.step_in_parts(batch);
         }
         let arguments = self.step_arguments(batch)?;
-        let (leaves, st, outcome, witness) = self.step.call(&arguments)?;
+        let (leaves, st, outcome, witness) = match self.step.call(&arguments) {
+            Err(error) if self.may_be_scaled_overflow(&error) => return self.step_in_parts(batch),
+            results => results?,
+        };
         if !witness.item()?.is_finite() {
             if self.loss_scale.is_some() {
                 return self.step_in_parts(batch);
@@ -128,7 +131,7 @@ impl<B: Tree + 'static, R: Outcome, P: Tree + Send + Sync + 'static, S: Tree + '
         let is_current = ps.same_structure(&self.ps) && optimiser.same_structure(&self.optimiser);
         let outline =
             if is_current { self.outline.clone() } else { Outline::new(&self.ps, &self.optimiser) };
-        let scale = self.loss_scale.as_ref().map(LossScale::tensor).transpose()?;
+        let scale = self.scale_factor(self.loss_scale.as_ref())?;
         Ok((outline, leaves, self.st.clone(), (batch.clone(), scale)))
     }
 }

@@ -35,7 +35,7 @@ pub fn scores(q: &Tensor, k: &Tensor, v: &Tensor, options: &AttentionOptions) ->
     ensure!(
         fits,
         Shape,
-        "attention: expected shapes [.., queries, width], [.., keys, width] and [.., keys, outputs], got {query:?}, {key:?} and {value:?}"
+        "attention: expected shapes [.., queries, width], [.., keys, width] and [.., keys, outputs], got {query:?}, {key:?} and {value:?}; the leading axes must be equal, but the keys' heads may divide the queries'"
     );
     let scale = options.scale.unwrap_or(1.0 / (query[last].max(1) as f64).sqrt());
     ensure!(scale.is_finite(), Config, "attention: the scale must be finite, got {scale}");
@@ -66,12 +66,17 @@ pub fn causal_at(scores: Scores, positions: &Tensor) -> Result<Scores> {
     Ok(Scores { mask, ..scores })
 }
 
-/// A tensor with as many axes as the shape that it must broadcast to.
+/// A tensor with as many axes as the shape that it must broadcast to, and no longer than it need be.
 fn aligned(name: &str, x: &Tensor, dtype: DType, scores: &[usize]) -> Result<Tensor> {
     let (spec, shape) = (x.spec(), x.shape());
-    ensure!(spec.dtype == dtype, DType, "attention: the {name} must be {dtype}, got {spec}");
+    ensure!(
+        spec.dtype.widened() == dtype.widened(),
+        DType,
+        "attention: the {name} must be {dtype}, got {spec}"
+    );
     let mut lens = shape.iter().rev().zip(scores.iter().rev());
     let fits = shape.len() <= scores.len() && lens.all(|(len, wanted)| len == wanted || *len == 1);
     ensure!(fits, Shape, "attention: a {name} of shape {shape:?} does not broadcast to {scores:?}");
-    Ok(x.reshape([&vec![1; scores.len() - shape.len()], shape].concat()))
+    let x = x.without_repeats();
+    Ok(x.reshape([&vec![1; scores.len() - shape.len()], x.shape()].concat()))
 }

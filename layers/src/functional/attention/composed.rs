@@ -74,7 +74,7 @@ impl Scores {
     ) -> Result<(Tensor, Option<Tensor>)> {
         let last = q.rank() - 1;
         let products = self.by_group(&(self.scale * q), &k.transpose());
-        let mut scores = self.bias.iter().fold(products, |scores, bias| scores + bias);
+        let mut scores = self.bias.iter().fold(products, |scores, bias| scores + bias.widened());
         let mut sees_any = None;
         if let Some(visible) = self.visible(first) {
             // A row of nothing but −∞ would give NaN, in the derivatives too.

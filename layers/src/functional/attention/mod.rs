@@ -5,7 +5,7 @@ mod composed;
 mod kernel;
 
 use composed::Scores;
-use luxel_core::internal::{Composite, TensorInternals, in_f32, is_exporting, named};
+use luxel_core::internal::{Composite, in_f32, is_exporting, named};
 use luxel_core::{Device, Result, Rng, Tensor, keep};
 
 /// From this many scores in one head, they are never all held at once.
@@ -32,7 +32,8 @@ impl AttentionOptions {
         Self { mask: Some(mask.clone()), ..self }
     }
 
-    /// Adds floats that broadcast to `[.., queries, keys]` to the scaled scores. A score of −∞ hides its key.
+    /// Adds floats that broadcast to `[.., queries, keys]` to the scaled scores. A score of −∞ gives its key no weight.
+    /// It may be `f32` where the queries have half precision.
     #[must_use]
     pub fn bias(self, bias: &Tensor) -> Self {
         Self { bias: Some(bias.clone()), ..self }
@@ -54,17 +55,13 @@ impl AttentionOptions {
     /// Drops the attention's weights with this rate.
     #[must_use]
     pub fn dropout(self, rate: f64, rng: &mut Rng) -> Self {
-        Self { dropout: Some((rate, rng.split())), ..self }
+        Self { dropout: Some((rate, rng.split())).filter(|_| rate != 0.0), ..self }
     }
 
     /// Sets the factor on the scores.
     #[must_use]
     pub fn scale(self, scale: f64) -> Self {
         Self { scale: Some(scale), ..self }
-    }
-
-    fn widened(&self) -> Self {
-        Self { bias: self.bias.as_ref().map(Tensor::widened), ..self.clone() }
     }
 }
 
@@ -93,7 +90,7 @@ impl AttentionOptions {
 pub fn attention(q: &Tensor, k: &Tensor, v: &Tensor, options: &AttentionOptions) -> Result<Tensor> {
     let scores = checks::scores(q, k, v, options)?;
     if q.dtype().is_half() {
-        return in_f32("attention", [q, k, v], |[q, k, v]| attention(q, k, v, &options.widened()));
+        return in_f32("attention", [q, k, v], |[q, k, v]| attention(q, k, v, options));
     }
     let [k, v] = [k, v].map(|x| without_padding(&scores, x));
     attend(&scores, [q, &k, &v], options)
@@ -117,9 +114,7 @@ pub(crate) fn attend_unpadded(
     positions: &Tensor,
 ) -> Result<Tensor> {
     if q.dtype().is_half() {
-        return in_f32("attention", [q, k, v], |x| {
-            attend_unpadded(x, &options.widened(), positions)
-        });
+        return in_f32("attention", [q, k, v], |x| attend_unpadded(x, options, positions));
     }
     let scores = Scores { is_causal: false, ..checks::scores(q, k, v, options)? };
     attend(&checks::causal_at(scores, positions)?, [q, k, v], options)
@@ -160,7 +155,7 @@ fn attend(scores: &Scores, [q, k, v]: [&Tensor; 3], options: &AttentionOptions) 
 pub fn attention_weights(q: &Tensor, k: &Tensor, options: &AttentionOptions) -> Result<Tensor> {
     let scores = checks::scores(q, k, k, options)?;
     if q.dtype().is_half() {
-        return in_f32("attention", [q, k], |[q, k]| attention_weights(q, k, &options.widened()));
+        return in_f32("attention", [q, k], |[q, k]| attention_weights(q, k, options));
     }
     let (weights, sees_any) =
         scores.weights(q, &without_padding(&scores, k), None, options.dropout.as_ref())?;
