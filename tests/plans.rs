@@ -82,12 +82,25 @@ fn tiles_too_small_to_pay_for_their_preparation_are_not_made() {
 
 #[test]
 fn batch_statistics_keep_convolutions_whole() {
+    let norm = WrappedFunction::new(|x| {
+        let [mean, variance] = functional::batch_statistics(x)?;
+        Ok(functional::batch_norm(x, &mean, &variance, 1e-5)?.tanh())
+    });
+    let model = chain![Conv::new(2, 4, [3, 3]), norm, Conv::new(4, 2, [3, 3])];
+    assert!(!checked_plan(model, &[40, 2, 9, 9], energy).contains("loop"));
+}
+
+#[test]
+fn the_kernels_of_batch_norm_run_once_on_the_whole_batch() {
     let model = chain![
         Conv::new(2, 4, [3, 3]),
         BatchNorm::new(4).activation(Tanh),
         Conv::new(4, 2, [3, 3])
     ];
-    assert!(!checked_plan(model, &[40, 2, 9, 9], energy).contains("loop"));
+    let plan = checked_plan(model, &[40, 2, 9, 9], energy);
+    let kernels = Vec::from_iter(plan.lines().filter(|line| line.contains("batch_norm")));
+    let is_whole = |line: &&str| line.contains("[40, 4, 7, 7]");
+    assert!(kernels.len() == 2 && kernels.iter().all(is_whole), "{plan}");
 }
 
 #[test]

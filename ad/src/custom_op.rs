@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use luxel_core::internal::{
-    Attempt, Call, CustomRules, Meaning, Recording, Rule, Spec, SpecRef, TensorInternals, attempt,
-    seal,
+    Attempt, Call, CustomRules, Meaning, Operator, Recording, Rule, Spec, SpecRef, TensorInternals,
+    attempt, seal,
 };
 use luxel_core::{Error, ErrorKind, Result, Tensor, ensure};
 
@@ -136,11 +136,27 @@ pub fn apply(op: impl CustomOp, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
     apply_shared(Arc::new(op), inputs, None)
 }
 
+/// Like [`apply`], for an operation whose `evaluate` only runs this kernel.
+#[doc(hidden)]
+pub fn apply_operator(
+    op: impl CustomOp,
+    operator: Operator,
+    inputs: &[Tensor],
+) -> Result<Vec<Tensor>> {
+    let batched_inputs = matches!(operator, Operator::Resize(_)).then(|| vec![true]);
+    let call = Call { operator: Some(operator), batched_inputs, ..as_call(Arc::new(op), inputs)? };
+    Arc::new(call).apply(&inputs.iter().collect::<Vec<_>>())
+}
+
 pub fn apply_shared(
     op: Arc<dyn CustomOp>,
     inputs: &[Tensor],
     meaning: Option<Meaning>,
 ) -> Result<Vec<Tensor>> {
+    Arc::new(Call { meaning, ..as_call(op, inputs)? }).apply(&inputs.iter().collect::<Vec<_>>())
+}
+
+fn as_call(op: Arc<dyn CustomOp>, inputs: &[Tensor]) -> Result<Call> {
     let name = op.name();
     let zeros: Vec<_> = inputs.iter().map(Tensor::zeros_like).collect();
     let like = op.output_like(&zeros).map_err(|error| error.during(name))?;
@@ -151,11 +167,11 @@ pub fn apply_shared(
     let named =
         move |error: Error| if speaks_for_itself(name) { error } else { error.during(name) };
     let body = sealed(move |x| op.evaluate(x).map_err(named));
-    let call = Call { is_opaque, meaning, ..Call::new(name, body, rule, outputs) };
+    let call = Call { is_opaque, ..Call::new(name, body, rule, outputs) };
     if !is_opaque && !inputs.iter().all(Tensor::has_values) {
         refuse_captures(&call, inputs)?;
     }
-    Arc::new(call).apply(&inputs.iter().collect::<Vec<_>>())
+    Ok(call)
 }
 
 /// Traces a call's body now. The compiler does so only when the transforms around it have ended, and

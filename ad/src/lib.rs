@@ -49,6 +49,8 @@ pub use control::{
     Checkpoints, LoopOptions, cond, scan, scan_steps, scan_with, while_loop, while_loop_with,
 };
 pub use custom::{CustomFn, custom_jvp, custom_linear, custom_vjp};
+#[doc(hidden)]
+pub use custom_op::apply_operator;
 pub use forward::{jvp, stop_gradient};
 pub use jacobian::{Sweep, hessian, hvp, jacobian, jacobian_with, tree_hessian, tree_jacobian};
 pub use linear::{Pushforward, linearize};

@@ -1,6 +1,7 @@
 //! Times one workload and prints a line of JSON. `benches/README.md` defines the fields.
 
 mod graph;
+mod images;
 mod loops;
 mod problem;
 #[path = "../../examples/resnet/model.rs"]

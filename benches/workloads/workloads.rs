@@ -5,6 +5,7 @@ use luxel::prelude::*;
 use luxel::solve::damped_least_squares;
 
 use crate::graph::graph;
+use crate::images::{mixer, residual};
 use crate::loops::{long_lstm, rollout};
 use crate::problem::Problem;
 use crate::resnet::resnet18;
@@ -42,6 +43,8 @@ pub const WORKLOADS: &[Workload] = &[
     Workload { name: "sde", batch: 32_768, width: 200, build: sde },
     Workload { name: "fourth", batch: 4096, width: 32, build: fourth },
     Workload { name: "gauss_newton", batch: 2000, width: 30, build: gauss_newton },
+    Workload { name: "mixer", batch: 32, width: 128, build: mixer },
+    Workload { name: "residual", batch: 64, width: 16, build: residual },
     Workload { name: "long_attention", batch: 1, width: 128, build: long_attention },
     Workload { name: "graph", batch: 50_000, width: 64, build: graph },
     Workload { name: "resnet", batch: 1, width: 224, build: resnet },
@@ -80,7 +83,7 @@ pub fn function<X: Tree + 'static>(
     Box::new(move || f.call(&x))
 }
 
-fn classification(mut problem: Problem, model: Chain, input: &[usize]) -> Step {
+pub fn classification(mut problem: Problem, model: Chain, input: &[usize]) -> Step {
     let (start, x, labels) =
         (problem.setup(&model), problem.input(input), problem.labels(input[0]));
     training(&problem, model, start, (x, labels), supervised(cross_entropy))

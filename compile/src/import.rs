@@ -221,8 +221,15 @@ impl Importer {
             }
             Attempt::NeedsValues => {
                 let index = *self.hosts.entry(Arc::as_ptr(call).addr()).or_insert_with(|| {
-                    self.tables.hosts.push(call.clone());
-                    self.tables.hosts.len() - 1
+                    let hosts = &mut self.tables.hosts;
+                    let is_equal =
+                        |x: &Arc<Call>| x.operator == call.operator && x.outputs == call.outputs;
+                    let equal =
+                        call.operator.as_ref().and_then(|_| hosts.iter().position(is_equal));
+                    equal.unwrap_or_else(|| {
+                        hosts.push(call.clone());
+                        hosts.len() - 1
+                    })
                 });
                 let host = self.graph.push(Opcode::Host(index), arguments, call.outputs[0].clone());
                 let result = |(index, spec): (usize, &Spec)| {

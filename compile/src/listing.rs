@@ -96,6 +96,7 @@ impl ProgramListing<'_> {
             Kernel::Affine(None, ..) => "fused_dense".to_owned(),
             Kernel::Loop(tiled) => loop_name(tiled.rows, tiled.tile_rows, tiled.chunks),
             Kernel::SparseProduct { .. } => "sparse_product".to_owned(),
+            Kernel::Operator(operator) => operator.name().to_owned(),
             Kernel::Scatter { .. } => "scatter".to_owned(),
             Kernel::Iterate(iteration) => {
                 scan_name(iteration.trips, [!iteration.is_reversed, iteration.is_reversed])

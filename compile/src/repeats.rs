@@ -43,7 +43,7 @@ impl Node {
                 P::Assemble { .. } | P::Concat { .. } | P::Gather { .. } | P::Scatter { .. } => {
                     false
                 }
-                P::ArgMax { .. } | P::ArgSort { .. } | P::MaxPoolIndex(_) => false,
+                P::ArgMax { .. } | P::ArgSort { .. } | P::TopK { .. } | P::MaxPoolIndex(_) => false,
                 P::Random { .. } => false,
                 P::Reduce { .. } | P::CumSum { .. } | P::ScatterAdd { .. } => true,
                 P::MatMul { .. } | P::Conv(_) | P::ConvInputGradient { .. } => true,

@@ -31,6 +31,7 @@ mod conv;
 mod dropout;
 pub mod functional;
 pub mod graph;
+mod kernel;
 mod key_value_cache;
 mod leaf;
 mod long;

@@ -62,6 +62,7 @@ pub mod internal {
     pub use crate::ir::infer::axis_len;
     pub use crate::ir::layout::{Layout, Region, Shape, Span, are_a_partition};
     pub use crate::ir::linalg::{Decomposition, System, Triangle};
+    pub use crate::ir::operator::{Operator, Resize};
     pub use crate::ir::ops::{Binary, Comparison, Reduction, Unary};
     pub use crate::ir::primitive::{ConvOptions, Distribution, Primitive};
     pub use crate::ir::program::{

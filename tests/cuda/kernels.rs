@@ -127,12 +127,14 @@ fn work_along_an_axis() {
     for (mut rng, len) in
         generators().into_iter().flat_map(|rng| [1, 2, 32, 33, 1025].map(|len| (rng.clone(), len)))
     {
-        let f = |x: &Tensor| {
+        let f = move |x: &Tensor| {
             let (ties, holes) = (x.round(), x.less(-2.0).select(f64::NAN, x));
             let orders = [
                 ties.argsort(1),
                 holes.argsort(1),
                 ties.top_k(1, 1).1,
+                ties.top_k(1, len.min(5)).1,
+                holes.top_k(1, len / 2).1,
                 ties.argmax(1),
                 holes.argmax(1),
             ];
@@ -154,6 +156,22 @@ fn work_along_an_axis() {
     let total =
         (Tensor::full([300_000], 0.1, F32).to_device(&gpu()).unwrap()).sum(..).item().unwrap();
     assert!((total / 30_000.0 - 1.0).abs() < 1e-6, "{total}");
+}
+
+#[test]
+fn layers_that_have_a_kernel_on_the_cpu() {
+    let model = chain![
+        Conv::new(6, 6, [3, 3]).padding(1).groups(6).without_bias(),
+        BatchNorm::new(6),
+        Upsample::by(2).interpolation(Interpolation::Linear),
+    ];
+    let mut rng = Rng::new(0).with_dtype(F64);
+    let (ps, st) = model.setup(&mut rng);
+    let f = move |(x, ps, st): &(Tensor, Params, State)| {
+        let loss = |(x, ps): &(Tensor, Params)| Ok(model.apply(x, ps, st)?.0.sin().sum(..));
+        Ok((model.apply(x, ps, st)?, grad(loss, &(x.clone(), ps.clone()))?))
+    };
+    compare(f, &(rng.normal([5, 6, 9, 11]), ps, st));
 }
 
 #[test]

@@ -147,7 +147,23 @@ fn integers_wrap_and_masks_combine() -> Result<()> {
 #[ignore = "needs gcc and clang"]
 fn sorts_are_stable() -> Result<()> {
     let x = (5.0 * doubles().normal([3, 101, 2])).round();
-    assert_agrees(|x: &Tensor| Ok((x.argsort(1), x.top_k(1, 101), x.argsort(0))), &x, 0.0)
+    assert_agrees(|x: &Tensor| Ok((x.argsort(1), x.top_k(1, 101), x.argsort(0))), &x, 0.0)?;
+    let holes = x.less(-9.0).select(f64::NAN, &x);
+    assert_agrees(|x: &Tensor| Ok([1, 2, 7, 100].map(|k| x.top_k(1, k))), &holes, 0.0)
+}
+
+#[test]
+#[ignore = "needs gcc and clang"]
+fn layers_that_have_a_kernel_on_the_cpu() -> Result<()> {
+    let model = chain![
+        Conv::new(6, 6, [3, 3]).padding(1).groups(6),
+        BatchNorm::new(6),
+        Upsample::by(2).interpolation(Interpolation::Linear),
+    ];
+    let (ps, st) = model.setup(&mut doubles());
+    let f = |x: &Tensor| model.apply(x, &ps, &st).map(|(y, _)| y);
+    let both = |x: &Tensor| Ok((f(x)?, grad(|x| Ok(f(x)?.sin().sum(..)), x)?));
+    assert_agrees(both, &doubles().normal([5, 6, 9, 11]), 1e-12)
 }
 
 #[test]

@@ -95,6 +95,7 @@ impl Choices {
                 axes: [axis][..].into(),
             },
             2 => P::ArgMax { axis },
+            3 if self.below(2) == 0 => P::TopK { axis, count: len },
             3 => P::ArgSort { axis, descending: flag },
             4 => P::CumSum { axis },
             5 => P::Reshape(self.shape_near(&shape.iter().rev().copied().collect::<Shape>())),

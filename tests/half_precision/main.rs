@@ -1,6 +1,7 @@
 //! `f16` and `bf16`. Each reference case also runs in them, under the transforms.
 
 mod files;
+mod kernels;
 mod layers;
 mod tensors;
 mod training;

@@ -101,6 +101,16 @@ fn nan_and_ties() {
 
 #[test]
 #[ignore = "needs LUXEL_PYTHON"]
+fn layers_that_have_a_kernel_on_the_cpu() {
+    let model = chain![BatchNorm::new(6), Upsample::by(2).interpolation(Interpolation::Linear)];
+    let (ps, st) = model.setup(&mut Rng::new(0));
+    let f = |x: &Tensor| model.apply(x, &ps, &st).map(|(y, _)| y);
+    let both = |x: &Tensor| Ok((f(x)?, grad(|x| Ok(f(x)?.sin().sum(..)), x)?));
+    check("norm and resize", both, &normal([5, 6, 9, 11], F32));
+}
+
+#[test]
+#[ignore = "needs LUXEL_PYTHON"]
 fn integers_and_masks() {
     let large = Tensor::from([[(1_i64 << 60) + 1, -3, 300], [7, -(1 << 40), 0]]);
     let arithmetic = |x: &Tensor| {

@@ -74,6 +74,7 @@ fn of_primitive(primitive: &Primitive, x: &[Input], size: usize, y: &[usize]) ->
         P::Reduce { op, ref axes } => P::Reduce { op, axes: shifted(axes) },
         P::ArgMax { axis } => P::ArgMax { axis: axis + 1 },
         P::ArgSort { axis, descending } => P::ArgSort { axis: axis + 1, descending },
+        P::TopK { axis, count } => P::TopK { axis: axis + 1, count },
         P::CumSum { axis } => P::CumSum { axis: axis + 1 },
         P::Reshape(_) => P::Reshape(all),
         P::Broadcast(_) => {

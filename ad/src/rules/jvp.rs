@@ -66,7 +66,7 @@ fn of_primitive(
         P::Select => Some(x[0].select(or_zero(1), or_zero(2))),
         P::Cast(dtype) if dtype.is_float() => linear_in(0)?,
         P::Cast(_) | P::Compare(_) | P::Random { .. } => None,
-        P::ArgMax { .. } | P::ArgSort { .. } | P::MaxPoolIndex(_) => None,
+        P::ArgMax { .. } | P::ArgSort { .. } | P::TopK { .. } | P::MaxPoolIndex(_) => None,
 
         P::Reduce { op: Reduction::Sum, .. } | P::CumSum { .. } => linear_in(0)?,
         P::Reduce { op: Reduction::Max | Reduction::Min, ref axes } => {

@@ -160,7 +160,14 @@ fn of_primitive(primitive: &Primitive, x: &[Tensor], input: usize, dy: &Tensor) 
 
         (P::Unary(_) | P::Binary(_) | P::Compare(_) | P::Reduce { .. }, _)
         | (P::Lu { .. } | P::Cholesky { .. } | P::Decompose(_) | P::Solve { .. }, _)
-        | (P::ArgMax { .. } | P::ArgSort { .. } | P::MaxPoolIndex(_) | P::Random { .. }, _) => {
+        | (
+            P::ArgMax { .. }
+            | P::ArgSort { .. }
+            | P::TopK { .. }
+            | P::MaxPoolIndex(_)
+            | P::Random { .. },
+            _,
+        ) => {
             return Err(not_linear(primitive));
         }
     })

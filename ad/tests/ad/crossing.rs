@@ -23,8 +23,8 @@ macro_rules! variants {
     };
 }
 variants!(PRIMITIVES: Primitive {
-    Unary Binary Compare Select Cast Reduce ArgMax ArgSort CumSum Reshape Broadcast Permute Flip
-    Slice Assemble Concat Gather Scatter ScatterAdd MatMul Conv ConvInputGradient ConvWeightGradient
+    Unary Binary Compare Select Cast Reduce ArgMax ArgSort TopK CumSum Reshape Broadcast Permute
+    Flip Slice Assemble Concat Gather Scatter ScatterAdd MatMul Conv ConvInputGradient ConvWeightGradient
     MaxPoolIndex SumPool SumUnpool Lu Cholesky Decompose Solve Fft Random
 });
 // Only the compiler makes the roundings, after every transform.
@@ -102,6 +102,7 @@ fn table() -> Vec<(Primitive, Vec<Input>)> {
         (P::Cast(DType::I64), vec![Any(SHAPE)]),
         (P::ArgMax { axis: 1 }, vec![Any(BOX)]),
         (P::ArgSort { axis: 1, descending: true }, vec![Any(BOX)]),
+        (P::TopK { axis: 1, count: 2 }, vec![Any(BOX)]),
         (P::CumSum { axis: 1 }, vec![Any(BOX)]),
         (P::Reshape(list(&[4, 6])), vec![Any(BOX)]),
         (P::Broadcast(list(&[3, 2, 4])), vec![Any(&[2, 1])]),

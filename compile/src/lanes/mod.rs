@@ -59,7 +59,11 @@ pub fn suits(member: &Dataflow, members: usize) -> bool {
             | P::Select
             | P::Cast(_)
             | P::Random { .. } => true,
-            P::Reduce { .. } | P::ArgMax { .. } | P::ArgSort { .. } | P::CumSum { .. } => true,
+            P::Reduce { .. }
+            | P::ArgMax { .. }
+            | P::ArgSort { .. }
+            | P::TopK { .. }
+            | P::CumSum { .. } => true,
             P::Reshape(_) | P::Broadcast(_) | P::Permute(_) | P::Flip(_) | P::Slice(_) => true,
             P::Assemble { .. } | P::Concat { .. } => true,
             P::Gather { .. } | P::ScatterAdd { .. } | P::Scatter { .. } => true,

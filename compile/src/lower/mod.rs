@@ -234,7 +234,8 @@ impl<'a> Lowering<'a> {
                     self.arguments(id)?,
                     self.result_slots(id, &self.tables.hosts[index].outputs.clone()),
                 );
-                self.emit(Kernel::Host(index), inputs, outputs);
+                let operator = self.tables.hosts[index].operator.clone();
+                self.emit(operator.map_or(Kernel::Host(index), Kernel::Operator), inputs, outputs);
                 return Ok(None);
             }
             Opcode::Loop(index) => return self.tiled_loop(id, index).map(|()| None),

@@ -30,8 +30,7 @@ impl Tensor {
             "top_k: axis {axis} of shape {:?} has fewer than {k} elements",
             self.shape()
         );
-        let order = apply(Primitive::ArgSort { axis, descending: true }, &[self]).or_panic();
-        let indices = order.slice(axis, ..k);
+        let indices = apply(Primitive::TopK { axis, count: k }, &[self]).or_panic();
         (self.gather_trusted(axis, &indices).or_panic(), indices)
     }
 }

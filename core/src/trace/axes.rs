@@ -37,9 +37,10 @@ pub fn follow_axis(
         P::Unary(_) | P::Binary(_) | P::Compare(_) | P::Select | P::Cast(_) => To(axis),
         P::Reduce { op: Reduction::Sum, ref axes } if axes.contains(&axis) => Summed,
         P::Reduce { ref axes, .. } | P::Flip(ref axes) => unless(axes.contains(&axis)),
-        P::ArgMax { axis: along } | P::ArgSort { axis: along, .. } | P::CumSum { axis: along } => {
-            unless(axis == along)
-        }
+        P::ArgMax { axis: along }
+        | P::ArgSort { axis: along, .. }
+        | P::TopK { axis: along, .. }
+        | P::CumSum { axis: along } => unless(axis == along),
         P::Reshape(_) => Mixed,
         P::Broadcast(ref shape) => To(axis + shape.len() - rank),
         P::Permute(ref axes) => axes.iter().position(|&from| from == axis).map_or(Mixed, To),

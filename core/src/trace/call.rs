@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex, PoisonError};
 
-use luxel_lib_kernels::internal::{Spec, Switches};
+use luxel_lib_kernels::internal::{Operator, Spec, Switches};
 
 use super::composite::Composite;
 use super::exporting::note_origin;
@@ -109,6 +109,8 @@ pub struct Call {
     pub switches: Switches,
     /// Set if it only gives a name to its last inputs.
     pub composite: Option<Composite>,
+    /// The kernel that the body runs, which a plan can then run on its own buffers.
+    pub operator: Option<Operator>,
 }
 
 #[doc(hidden)]
@@ -125,6 +127,7 @@ impl Call {
             zero_outputs: Vec::new(),
             switches: Switches::ALL_ON,
             composite: None,
+            operator: None,
         }
     }
 

@@ -145,6 +145,7 @@ impl Routine<'_> {
             Kernel::Products(_)
             | Kernel::Fold(_)
             | Kernel::SparseProduct { .. }
+            | Kernel::Operator(_)
             | Kernel::Loop(_) => {
                 unreachable!("a portable program has none of the CPU's own kernels")
             }
@@ -162,6 +163,7 @@ impl Routine<'_> {
             P::Reduce { op, ref axes } => self.reduce(op, axes, x, y),
             P::ArgMax { axis } => self.argmax(axis, x, y),
             P::ArgSort { axis, descending } => self.argsort(axis, descending, x, y),
+            P::TopK { axis, .. } => self.argsort(axis, true, x, y),
             P::CumSum { axis } => self.cumsum(axis, x, y),
             P::Gather { axis, .. } => self.gather(axis, x, &inputs[1], y),
             P::ScatterAdd { axis, .. } => self.scatter_add(axis, x, &inputs[1], y),

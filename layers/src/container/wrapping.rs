@@ -1,5 +1,6 @@
 //! Containers of one layer, whose parameters and state keep their paths.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use luxel_ad::scan_steps;
@@ -11,6 +12,7 @@ use luxel_core::{
 
 use super::branching::{Connection, connection_option};
 use crate::long::if_long;
+use crate::norm::is_running_statistic;
 
 /// y = f(x) + x, or another connection(f(x), x). The parameters and the state are those of f.
 ///
@@ -123,6 +125,8 @@ impl<L: Layer> Layer for Repeated<L> {
 /// Runs a layer in another precision. Its input, parameters and state are cast to that, and its
 /// output and state are cast back. The parameters and the state are the layer's.
 ///
+/// A `running_mean` or a `running_var` is at least `f32` inside, and gets its own type back.
+///
 /// ```
 /// # use luxel_core::{DType::*, *};
 /// # use luxel_layers::{Activation::*, *};
@@ -162,15 +166,24 @@ impl<X: Tree, Y: Tree, L: Layer<X, Y>> Layer<X, Y> for AlternatePrecision<L> {
             )
             .in_layer("AlternatePrecision"));
         }
-        let all = (x.clone(), ps.clone(), st.clone());
-        let outside = all
-            .leaves()
-            .iter()
-            .map(Tensor::dtype)
-            .find(|dtype| dtype.is_float())
-            .unwrap_or(self.dtype);
-        let (x, ps, st) = with_floats(&all, self.dtype);
-        Ok(with_floats(&self.layer.apply(&x, &ps, &st)?, outside))
+        let mut dtypes =
+            [x.leaves(), ps.leaves(), st.leaves()].into_iter().flatten().map(|leaf| leaf.dtype());
+        let outside = dtypes.find(|dtype| dtype.is_float()).unwrap_or(self.dtype);
+        // Half precision would lose the small steps by which a running statistic moves.
+        let mut statistics = HashMap::new();
+        let st = st.try_map_leaves(|path, leaf| {
+            if !is_running_statistic(path) {
+                return Ok(with_floats(leaf, self.dtype));
+            }
+            statistics.insert(path.to_string(), leaf.dtype());
+            Ok(with_floats(leaf, self.dtype.widened()))
+        })?;
+        let (y, st) =
+            self.layer.apply(&with_floats(x, self.dtype), &with_floats(ps, self.dtype), &st)?;
+        let st = st.try_map_leaves(|path, leaf| {
+            Ok(with_floats(leaf, statistics.get(&path.to_string()).copied().unwrap_or(outside)))
+        })?;
+        Ok((with_floats(&y, outside), st))
     }
 
     fn describe(&self) -> Description {

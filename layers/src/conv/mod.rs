@@ -2,6 +2,7 @@
 
 mod forward;
 mod resize;
+mod resize_kernel;
 #[cfg(feature = "fft")]
 mod spectral;
 mod transpose;

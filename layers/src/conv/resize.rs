@@ -3,6 +3,7 @@
 use luxel_core::internal::TensorInternals;
 use luxel_core::{DType, Params, Result, State, Tensor, ensure};
 
+use super::resize_kernel;
 use crate::PerAxis;
 use crate::leaf::{Leaf, expect_space, leaf_layers};
 
@@ -79,17 +80,21 @@ impl Leaf for Upsample {
 
     fn forward(&self, x: &Tensor, _: &Params, _: &mut State) -> Result<Tensor> {
         expect_space(x)?;
-        (2..).zip(self.size.for_rank(x.rank() - 2, "size")?).try_fold(
-            x.clone(),
-            |y, (axis, size)| {
-                ensure!(size > 0, Config, "a size or a factor must be at least 1, got 0");
-                self.resized(
-                    &y,
-                    axis,
-                    if self.is_factor { size.saturating_mul(x.shape()[axis]) } else { size },
-                )
-            },
-        )
+        let mut space = self.size.for_rank(x.rank() - 2, "size")?;
+        ensure!(!space.contains(&0), Config, "a size or a factor must be at least 1, got 0");
+        if self.is_factor {
+            space.iter_mut().zip(&x.shape()[2..]).for_each(|(m, &n)| *m = m.saturating_mul(n));
+        }
+        let composed = |x: Tensor| {
+            (2..).zip(&space).try_fold(x, |y, (axis, &len)| self.resized(&y, axis, len))
+        };
+        if self.interpolation == Interpolation::Nearest {
+            return composed(x.clone());
+        }
+        let (wide, is_aligned) = (x.widened(), self.interpolation == Interpolation::LinearAligned);
+        let y =
+            resize_kernel::resized(&wide, &space, is_aligned).unwrap_or_else(|| composed(wide))?;
+        Ok(y.cast(x.dtype()))
     }
 }
 

@@ -92,8 +92,16 @@ pub fn batch_statistics(x: &Tensor) -> Result<[Tensor; 2]> {
 /// # Errors
 ///
 /// If `x` is not floats of such a shape, the statistics are not `[channels]` of its type and
-/// device, or ε is negative or not finite.
+/// device, or ε is negative or not finite. For half precision they may also be `f32`.
 pub fn batch_norm(x: &Tensor, mean: &Tensor, variance: &Tensor, epsilon: f64) -> Result<Tensor> {
+    if x.dtype().is_half() {
+        let wide = |given: &Tensor| {
+            if given.dtype() == x.dtype() { given.widened() } else { given.clone() }
+        };
+        return in_f32("batch_norm", [x], |[x]| {
+            batch_norm(x, &wide(mean), &wide(variance), epsilon)
+        });
+    }
     expect_channels(x, mean.len())
         .and(check_epsilon(epsilon))
         .map_err(|error| error.during("batch_norm"))?;
@@ -137,7 +145,7 @@ fn batch_and_channels(name: &str, x: &Tensor) -> Result<[usize; 2]> {
     Ok([x.shape()[0], x.shape()[1]])
 }
 
-fn check_epsilon(epsilon: f64) -> Result<()> {
+pub fn check_epsilon(epsilon: f64) -> Result<()> {
     ensure!(
         (0.0..f64::INFINITY).contains(&epsilon),
         Config,

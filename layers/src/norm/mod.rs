@@ -1,6 +1,7 @@
 //! Normalisation of activations and of weights.
 
 mod batch;
+mod batch_kernel;
 mod running;
 mod sample;
 mod weight;
@@ -9,6 +10,7 @@ pub use batch::BatchNorm;
 use luxel_core::internal::{Composite, NormKind, TensorInternals, named};
 use luxel_core::{Params, Result, Tensor};
 use luxel_weight_init::Init;
+pub(crate) use running::is_running_statistic;
 pub use sample::{GroupNorm, InstanceNorm, LayerNorm, RmsNorm};
 pub use weight::{SpectralNorm, WeightNorm};
 
@@ -39,33 +41,41 @@ impl Finish {
             .collect()
     }
 
-    /// `y` is this norm of the `inputs`, which are `x` and any statistics.
-    fn apply(
-        &self,
-        mut y: Tensor,
-        ps: &Params,
-        kind: NormKind,
-        inputs: &[&Tensor],
-    ) -> Result<Tensor> {
+    /// Runs `norm` in at least `f32`, rounds its result to the input's type, and applies the activation.
+    fn around(&self, x: &Tensor, norm: impl FnOnce(&Tensor) -> Result<Tensor>) -> Result<Tensor> {
+        self.activation.try_call(&norm(&x.widened())?.cast(x.dtype()))
+    }
+
+    /// Like `affine`, and then the activation.
+    fn apply(&self, y: Tensor, ps: &Params, kind: NormKind, inputs: &[&Tensor]) -> Result<Tensor> {
+        self.activation.try_call(&self.affine(y, ps, kind, inputs))
+    }
+
+    /// Applies any weight and bias, in the type of `y`. That is this norm of the `inputs`, which are `x`
+    /// and any statistics.
+    fn affine(&self, mut y: Tensor, ps: &Params, kind: NormKind, inputs: &[&Tensor]) -> Tensor {
+        let dtype = y.dtype();
+        let weight = self.has_weight.then(|| ps["weight"].cast(dtype));
+        let bias = self.has_bias.then(|| ps["bias"].cast(dtype));
         let place = |p: &Tensor| match kind {
             NormKind::Layer | NormKind::Rms => p.clone(),
             NormKind::Group(_) | NormKind::Instance | NormKind::Batch => {
                 p.along(1, inputs[0].rank())
             }
         };
-        if self.has_weight {
-            y *= place(&ps["weight"]);
+        if let Some(weight) = &weight {
+            y *= place(weight);
         }
-        if self.has_bias {
-            y += place(&ps["bias"]);
+        if let Some(bias) = &bias {
+            y += place(bias);
         }
-        self.activation.try_call(&named(y, || {
-            let weight = self.has_weight.then(|| ps["weight"].clone())?;
-            let bias = if self.has_bias { ps["bias"].clone() } else { weight.zeros_like() };
+        named(y, || {
+            let weight = weight?;
+            let bias = bias.unwrap_or_else(|| weight.zeros_like());
             let mut inputs: Vec<_> = inputs.iter().copied().cloned().collect();
             inputs.splice(1..1, [weight, bias]);
             Some((Composite::Norm { kind, epsilon: self.epsilon }, inputs))
-        }))
+        })
     }
 }
 

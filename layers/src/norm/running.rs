@@ -1,10 +1,15 @@
 //! The running statistics of a norm.
 
 use luxel_core::internal::TensorInternals;
-use luxel_core::{Result, Rng, State, Tensor, ensure};
+use luxel_core::{Result, Rng, State, Tensor, TreePath, ensure};
 
 const STATISTICS: [&str; 2] = ["running_mean", "running_var"];
 const COUNT: &str = "num_batches_tracked";
+
+/// Whether a leaf of a state is a running mean or variance.
+pub fn is_running_statistic(path: &TreePath) -> bool {
+    path.to_string().rsplit('.').next().is_some_and(|name| STATISTICS.contains(&name))
+}
 
 #[derive(Clone, Copy, Debug)]
 pub struct Running {
@@ -21,7 +26,7 @@ impl Running {
             .with(COUNT, Tensor::from(0_i64))
     }
 
-    /// The mean and the variance, checked against the input that they are for.
+    /// The mean and the variance, in at least `f32`. They may be that for an input of half precision.
     pub fn read(self, x: &Tensor, st: &State) -> Result<[Tensor; 2]> {
         ensure!(
             (0.0..=1.0).contains(&self.momentum),
@@ -32,15 +37,16 @@ impl Running {
         let [mean, variance] = STATISTICS.map(|name| {
             let (kept, input) = (st.get(name)?, x.spec());
             let fits = kept.shape() == [self.channels]
-                && (kept.dtype(), kept.device()) == (input.dtype, input.device);
+                && [input.dtype, input.dtype.widened()].contains(&kept.dtype())
+                && kept.device() == input.device;
             ensure!(fits, Shape, "the input is {input} but the {name} is {}", kept.spec());
-            Ok(kept.clone())
+            Ok(kept.widened())
         });
         Ok([mean?, variance?])
     }
 
     /// Moves towards the statistics that `measure` gives, whose variance is the unbiased one. An
-    /// empty batch has none.
+    /// empty batch has none. The running ones keep their type.
     pub fn update(
         self,
         x: &Tensor,
@@ -52,7 +58,8 @@ impl Running {
             return Ok(());
         }
         for ((name, old), new) in STATISTICS.into_iter().zip(kept).zip(measure()) {
-            st.insert(name, (1.0 - self.momentum) * old + self.momentum * new.stop_gradient());
+            let moved = (1.0 - self.momentum) * old + self.momentum * new.stop_gradient();
+            st.insert(name, moved.cast(st.get(name)?.dtype()));
         }
         if let Ok(batches) = st.get(COUNT) {
             st.insert(COUNT, batches + 1.0);

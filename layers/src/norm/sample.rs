@@ -114,14 +114,14 @@ impl Leaf for InstanceNorm {
 
     fn forward(&self, x: &Tensor, ps: &Params, st: &mut State) -> Result<Tensor> {
         expect_channels(x, self.channels)?;
-        let y = match self.running {
-            Some(running) if st.mode() == Mode::Test => {
+        self.finish.around(x, |wide| {
+            if let Some(running) = self.running.filter(|_| st.mode() == Mode::Test) {
                 let [mean, variance] = running.read(x, st)?;
-                let y = batch_norm(x, &mean, &variance, self.finish.epsilon)?;
-                return self.finish.apply(y, ps, NormKind::Batch, &[x, &mean, &variance]);
+                let y = batch_norm(wide, &mean, &variance, self.finish.epsilon)?;
+                return Ok(self.finish.affine(y, ps, NormKind::Batch, &[wide, &mean, &variance]));
             }
-            Some(running) => {
-                let (y, space) = (instance_norm(x, self.finish.epsilon)?, 2..x.rank());
+            let (y, space) = (instance_norm(wide, self.finish.epsilon)?, 2..x.rank());
+            if let Some(running) = self.running {
                 ensure!(
                     x.shape()[space.clone()].iter().product::<usize>() > 1,
                     Shape,
@@ -129,13 +129,11 @@ impl Leaf for InstanceNorm {
                     x.shape()
                 );
                 running.update(x, st, || {
-                    [x.mean(space.clone()).mean(0), x.var(space.clone(), 1).mean(0)]
+                    [wide.mean(space.clone()).mean(0), wide.var(space.clone(), 1).mean(0)]
                 })?;
-                y
             }
-            None => instance_norm(x, self.finish.epsilon)?,
-        };
-        self.finish.apply(y, ps, NormKind::Instance, &[x])
+            Ok(self.finish.affine(y, ps, NormKind::Instance, &[wide]))
+        })
     }
 }
 

@@ -39,6 +39,11 @@ impl<'a, T: Real> Epilogue<'a, T> {
         }
     }
 
+    /// The bias and the rest, for a kernel that adds the bias itself.
+    pub fn split(self) -> (Option<&'a [T]>, Self) {
+        (self.bias, self.activation.map_or(Self::NONE, |activation| Self::new(None, activation)))
+    }
+
     /// Working memory for one thread, or `None` if there is nothing to do.
     pub fn finisher(self, cpu: Cpu) -> Option<Finisher<'a, T>> {
         let (bias, activation) = (self.bias, self.activation?);
@@ -75,6 +80,14 @@ impl<T: Real> Finisher<'_, T> {
         }) {
             Some(function) => function.update(tile, bias.as_slice(), &mut self.space),
             None => self.interpret(tile, bias),
+        }
+    }
+
+    /// Finishes any number of values, if there is no bias.
+    pub fn activate(&mut self, values: &mut [T]) {
+        for row in values.chunks_mut(BLOCK) {
+            let len = row.len();
+            self.finish(&mut Block::new(row, [1, len], len), Channels::Rows(0));
         }
     }
 

@@ -22,6 +22,7 @@ use super::random::draw;
 use super::reduce::{argmax, reduce};
 use super::scalar::Real;
 use super::simd::Cpu;
+use super::top_k::top_k;
 use crate::error::Result;
 use crate::ir::dtype::{with_element, with_float, with_half, with_number};
 use crate::ir::formula::Formula;
@@ -113,6 +114,7 @@ impl Cpu {
             Primitive::ArgSort { axis, descending } => {
                 any!(T => argsort::<T>(x.typed(), axis, descending))
             }
+            Primitive::TopK { axis, count } => any!(T => top_k::<T>(x.typed(), axis, count)),
             Primitive::CumSum { axis } => any!(T => cumsum::<T>(x.typed(), axis)),
 
             Primitive::Reshape(_) => self.copy(x),

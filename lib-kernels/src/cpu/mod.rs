@@ -2,6 +2,7 @@
 
 pub mod attention;
 mod backend;
+mod batch_norm;
 mod bounds;
 mod conv;
 mod copy;
@@ -13,6 +14,7 @@ mod fourier;
 mod gemm;
 mod halves;
 mod index;
+mod interleave;
 mod join;
 mod lanes;
 #[cfg(feature = "linalg")]
@@ -22,6 +24,7 @@ mod long_sum;
 mod map;
 mod math;
 mod ndarray_api;
+mod operator;
 mod parallel;
 mod pool;
 mod prefetch;
@@ -30,10 +33,12 @@ mod program;
 mod random;
 mod ranges;
 mod reduce;
+mod resize;
 mod scalar;
 mod shared;
 mod simd;
 mod sparse;
+mod top_k;
 mod transfer;
 pub mod tuning;
 

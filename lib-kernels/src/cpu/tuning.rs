@@ -68,6 +68,15 @@ pub const LIBRARY_MIN_SIDE: usize = 512;
 /// The positions of an image that a convolution computes together.
 pub const CONV_POSITIONS: usize = 256;
 
+/// The vectors that an interleaved convolution holds at once, of a band of its input and of its result.
+pub const BAND_VECTORS: usize = 4096;
+
+/// With more outputs for each input channel, a depthwise convolution runs as products.
+pub const MAX_DEPTHWISE_MULTIPLIER: usize = 16;
+
+/// Batch normalisation loops over each plane of this many elements, and over shorter ones together.
+pub const LONG_PLANE: usize = 128;
+
 /// The most partial results that threads compute for one sum of products.
 pub const MAX_PARTIAL_SUMS: usize = 16;
 

@@ -44,6 +44,7 @@ impl Work {
             P::Reduce { op, ref axes } => self.reduce(op, x, axes, out),
             P::ArgMax { axis } => self.argmax(x, axis, out),
             P::ArgSort { axis, descending } => self.argsort(x, axis, descending, out),
+            P::TopK { axis, .. } => self.argsort(x, axis, true, out),
             P::CumSum { axis } => self.cumsum(x, axis, out),
 
             P::Reshape(_) => self.copy(

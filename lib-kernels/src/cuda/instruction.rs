@@ -84,6 +84,7 @@ impl Work {
             &Kernel::SparseProduct { rows } => {
                 self.sparse_product(&inputs, &result(&[rows, inputs[0].shape()[1]]))
             }
+            Kernel::Operator(_) => unreachable!("an operator refuses arguments on a GPU"),
             Kernel::Loop(_) | Kernel::Iterate(_) | Kernel::Host(_) => {
                 unreachable!("these make stages of their own")
             }

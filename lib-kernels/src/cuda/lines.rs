@@ -81,7 +81,8 @@ impl Work {
         self.for_each(outer * inner, kernel, &[total, include_str!("kernels/cumsum.cu")].concat())
     }
 
-    /// A merge sort, with a launch for each doubling of the sorted runs.
+    /// A merge sort, with a launch for each doubling of the sorted runs. Where `out` is shorter than
+    /// `x`, only so many elements of each run are merged.
     pub fn argsort(&mut self, x: &View, axis: usize, descending: bool, out: &View) -> Result<()> {
         let (x, len) = (self.row_major(x)?, x.shape()[axis]);
         let (mut order, mut merged) =
@@ -94,10 +95,12 @@ impl Work {
                 .0
                 .view("order", &order)
                 .size("run", run)
+                .size("kept", out.shape()[axis])
                 .size("descending", descending.into());
             self.for_each(x.layout.len(), kernel, include_str!("kernels/merge.cu"))?;
             (order, merged) = (merged, order);
         }
-        self.copy(&order, out, Write::Replace)
+        let layout = order.layout.with_shape(out.shape().into());
+        self.copy(&View { layout, ..order }, out, Write::Replace)
     }
 }

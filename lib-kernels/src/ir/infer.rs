@@ -30,7 +30,7 @@ impl Primitive {
         match self {
             Unary(_) | Cast(_) | Reduce { .. } | ArgMax { .. } | Random { .. } => Some(1),
             Reshape(_) | Broadcast(_) | Permute(_) | Flip(_) | Slice(_) => Some(1),
-            ArgSort { .. } | CumSum { .. } => Some(1),
+            ArgSort { .. } | TopK { .. } | CumSum { .. } => Some(1),
             MaxPoolIndex(_) | SumPool(_) | SumUnpool { .. } => Some(1),
             Binary(_) | Compare(_) | Gather { .. } | ScatterAdd { .. } | MatMul { .. } => Some(2),
             Conv(_) | ConvInputGradient { .. } | ConvWeightGradient(_) => Some(2),
@@ -70,7 +70,7 @@ impl Primitive {
             P::Compare(_) => common_dtype(inputs).and(Ok(DType::Bool)),
             P::Select => role(inputs[0], "mask", DType::Bool).and(common_dtype(&inputs[1..])),
             P::Cast(dtype) => Ok(*dtype),
-            P::ArgMax { .. } | P::ArgSort { .. } => Ok(DType::I64),
+            P::ArgMax { .. } | P::ArgSort { .. } | P::TopK { .. } => Ok(DType::I64),
             P::MaxPoolIndex(_) => floats(inputs).and(Ok(DType::I64)),
             P::Gather { .. } => role(inputs[1], "index", DType::I64).and(Ok(inputs[0].dtype)),
             P::ScatterAdd { .. } => role(inputs[1], "index", DType::I64).and(numbers(&inputs[..1])),
@@ -99,6 +99,15 @@ impl Primitive {
             Self::ArgMax { axis } => reduced(x, &[*axis], false),
             Self::ArgSort { axis, .. } | Self::CumSum { axis } => {
                 distinct_axes(x, &[*axis]).and(Ok(x.into()))
+            }
+            &Self::TopK { axis, count } => {
+                distinct_axes(x, &[axis])?;
+                ensure!(
+                    count <= x[axis],
+                    Shape,
+                    "axis {axis} of shape {x:?} has fewer than {count} elements"
+                );
+                Ok(with_len(x, axis, count))
             }
             Self::Reshape(shape) => {
                 let fits = checked_len(shape)? == x.iter().product::<usize>();

@@ -6,6 +6,7 @@
 //! | `ops`, `window`, `linalg`, `fourier` | The options of operations. |
 //! | `primitive`, `infer` | The closed list of operations, and their shape rules. |
 //! | `formula`, `term`, `fused` | Elementwise functions, and the kernels that apply one to their result. |
+//! | `operator` | Whole operations that only the CPU has a kernel for. |
 //! | `program`, `trips`, `donation` | A compiled function: instructions on buffers, loops, and the inputs that it can take over. |
 
 pub mod device;
@@ -18,6 +19,7 @@ pub mod infer;
 pub mod layout;
 pub mod linalg;
 pub mod memo;
+pub mod operator;
 pub mod ops;
 pub mod primitive;
 pub mod program;

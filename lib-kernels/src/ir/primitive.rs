@@ -60,6 +60,11 @@ pub enum Primitive {
         axis: usize,
         descending: bool,
     },
+    /// The first `count` indices of a descending `ArgSort`.
+    TopK {
+        axis: usize,
+        count: usize,
+    },
     /// Inclusive running sums.
     CumSum {
         axis: usize,
@@ -163,6 +168,7 @@ impl fmt::Display for Primitive {
             Self::Cast(_) => "cast",
             Self::ArgMax { .. } => "argmax",
             Self::ArgSort { .. } => "argsort",
+            Self::TopK { .. } => "top_k",
             Self::CumSum { .. } => "cumsum",
             Self::Reshape(_) => "reshape",
             Self::Broadcast(_) => "broadcast_to",
@@ -201,6 +207,7 @@ impl Primitive {
             }
             Self::ArgMax { axis }
             | Self::ArgSort { axis, .. }
+            | Self::TopK { axis, .. }
             | Self::CumSum { axis }
             | Self::Concat { axis }
             | Self::Gather { axis, .. }

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use crate::ir::dtype::DType;
 use crate::ir::formula::Formula;
 use crate::ir::layout::{Layout, Shape};
+use crate::ir::operator::Operator;
 use crate::ir::ops::Reduction;
 use crate::ir::primitive::{ConvOptions, Primitive};
 use crate::ir::spec::Spec;
@@ -117,6 +118,8 @@ pub enum Kernel {
     SparseProduct {
         rows: usize,
     },
+    /// Only a program for the CPU has one.
+    Operator(Operator),
     Loop(Box<Loop>),
     Iterate(Box<Iteration>),
     /// A function that the program's caller supplies, by its number.

@@ -5,6 +5,7 @@ mod constant;
 mod device;
 mod executable;
 mod halves;
+mod operator;
 mod run;
 mod transfer;
 

@@ -255,3 +255,119 @@ fn an_infinity_among_many_channels_reaches_only_its_windows() {
         check(&primitive, &inputs, &Expected::exactly(&conv.shape(Y), dtype, y));
     }
 }
+
+proptest! {
+    #![proptest_config(cases(200))]
+
+    #[test]
+    fn depthwise(
+        (batch, groups, outputs) in (1..4_usize, 1..20_usize, 1..4_usize),
+        sliding in slidings(4),
+        draw in draws(FLOATS),
+    ) {
+        let conv = Conv { batch, groups, inputs: 1, outputs, sliding };
+        [X, WEIGHT, Y].into_iter().for_each(|role| conv.check(role, draw));
+        conv.check_fused(true, groups % 2, draw);
+    }
+
+    #[test]
+    fn three_by_three_windows_over_few_channels(
+        (batch, groups, inputs, outputs) in (1..9_usize, 1..3_usize, 10..35_usize, 10..35_usize),
+        axes in [(3..15_usize, (0..3_usize, 0..3_usize)), (3..15_usize, (0..3_usize, 0..3_usize))],
+        draw in draws(FLOATS),
+    ) {
+        let sliding = Sliding(axes.map(|(len, padding)| Slide { padding, ..same(len) }).into());
+        let conv = Conv { batch, groups, inputs, outputs, sliding };
+        conv.check([X, WEIGHT, Y][inputs % 3], draw);
+        if outputs % 4 == 0 {
+            conv.check_fused(batch % 2 == 0, 1, draw);
+        }
+    }
+}
+
+#[test]
+fn depthwise_planes_that_are_cut_into_bands() {
+    let strided = |len, stride| Slide { stride, ..same(len) };
+    let dilated = |len| Slide { dilation: 9, padding: (11, 2), ..same(len) };
+    let cases: [&[Slide]; 8] = [
+        &[same(BAND_VECTORS + 1)],
+        &[strided(2 * BAND_VECTORS + 1, 3)],
+        &[same(61), same(53)],
+        &[strided(75, 2), strided(66, 2)],
+        &[dilated(70), dilated(50)],
+        &[strided(3, 2), strided(2 * BAND_VECTORS, 2)],
+        &[strided(21, 2), same(13), strided(17, 4)],
+        &[strided(3, 2), strided(80, 2), same(77)],
+    ];
+    for (index, slides) in cases.into_iter().enumerate() {
+        Conv { groups: 5, ..Conv::new(1, 1 + index % 2, slides) }.check_all();
+    }
+}
+
+#[test]
+fn depthwise_channels_and_multipliers_around_each_limit() {
+    for groups in around(MAX_LANES).into_iter().chain([1, 3, 24, 128]) {
+        Conv { batch: 37, groups, ..Conv::new(1, 1, &[same(4); 2]) }.check_all();
+    }
+    for outputs in around(MAX_DEPTHWISE_MULTIPLIER) {
+        Conv { batch: 3, groups: 7, ..Conv::new(1, outputs, &[same(5); 2]) }.check_all();
+    }
+    // Each partial sum of the weight's gradient is long.
+    Conv { batch: 1100, groups: 16, ..Conv::new(1, 1, &[same(2)]) }.check_all();
+    let far = Slide { dilation: 1 << 18, padding: (0, 1 << 18), ..Slide::new(9, 2) };
+    Conv { groups: 6, ..Conv::new(1, 1, &[far]) }.check_all();
+}
+
+#[test]
+fn three_by_three_windows_in_patches_of_bands_and_of_images() {
+    Conv::new(16, 16, &[same(45), same(37)]).check_all();
+    Conv { batch: 37, groups: 2, ..Conv::new(13, 26, &[same(7), same(8)]) }.check_all();
+    Conv { batch: 5, ..Conv::new(64, 80, &[same(8); 2]) }.check_all();
+}
+
+#[test]
+fn depthwise_three_by_three_windows_on_planes_around_a_vector() {
+    let planes = [[1, 8], [9, 1], [3, 3], [4, 4], [1, 17], [5, 7], [2, 16], [3, 47], [67, 65]];
+    for (index, lens) in planes.into_iter().enumerate() {
+        let conv = Conv::new(1, 1, &lens.map(same));
+        Conv { batch: 1 + index % 3, groups: 3 + index % 2, ..conv }.check_all();
+    }
+    Conv { batch: 600, groups: 2, ..Conv::new(1, 1, &[same(13); 2]) }.check_all();
+}
+
+#[test]
+fn depthwise_rows_of_taps_that_share_their_loads() {
+    for (kernel, stride) in [(3, 2), (5, 1), (6, 1), (6, 2), (7, 1), (7, 2), (10, 2), (15, 1)] {
+        for len in 8..12 {
+            let slide =
+                Slide { stride, padding: (kernel / 2, kernel / 2), ..Slide::new(len, kernel) };
+            Conv { groups: 9, ..Conv::new(1, 1, &[same(3), slide]) }.check_all();
+        }
+    }
+}
+
+proptest! {
+    #![proptest_config(cases(100))]
+
+    #[test]
+    fn strides_over_many_channels(
+        (batch, inputs, outputs) in (3..6_usize, 7..70_usize, 7..70_usize),
+        mut sliding in slidings(3),
+        (len, kernel, stride) in (5..18_usize, 2..5_usize, 2..4_usize),
+        draw in draws(FLOATS),
+    ) {
+        sliding.0.truncate(1);
+        sliding.0.push(Slide { stride, padding: (kernel / 2, len % 2), ..Slide::new(len, kernel) });
+        let conv = Conv { batch, groups: 1, inputs, outputs, sliding };
+        [X, Y].into_iter().for_each(|role| conv.check(role, draw));
+        conv.check_fused(batch % 2 == 0, outputs % 2, draw);
+    }
+}
+
+#[test]
+fn strides_over_many_channels_in_bands() {
+    let strided = |len| Slide { stride: 2, ..same(len) };
+    Conv::new(16, 30, &[strided(75), strided(62)]).check_all();
+    Conv { batch: 4, ..Conv::new(45, 16, &[strided(BAND_VECTORS + 7)]) }.check_all();
+    Conv { batch: 4, ..Conv::new(12, 13, &[strided(5), same(3), strided(8)]) }.check_all();
+}

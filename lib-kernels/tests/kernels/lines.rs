@@ -1,4 +1,4 @@
-//! Running sums and sorting.
+//! Running sums, sorting and the greatest elements.
 
 use luxel_lib_kernels::DType;
 use luxel_lib_kernels::internal::tuning::GRAIN_ELEMENTS;
@@ -50,6 +50,16 @@ fn check_argsort(x: &Array, axis: usize, descending: bool) {
     check(&Primitive::ArgSort { axis, descending }, &[x], &expected);
 }
 
+/// `check_argsort` vouches for the sort.
+fn check_top_k(x: &Array, axis: usize, count: usize) {
+    let shape = x.spec().shape;
+    let (len, inner) = (shape[axis], shape[axis + 1..].iter().product::<usize>());
+    let order = values(&apply(Primitive::ArgSort { axis, descending: true }, &[x]));
+    let first = (0..order.len()).filter(|index| index / inner % len < count).map(|i| order[i]);
+    let expected = Expected::exactly(&with_len(shape, axis, count), DType::I64, first);
+    check(&Primitive::TopK { axis, count }, &[x], &expected);
+}
+
 proptest! {
     #![proptest_config(cases(200))]
 
@@ -62,6 +72,16 @@ proptest! {
     fn sorting((shape, axis) in shapes_with_axis(), descending: bool, mut draw in draws(DTYPES)) {
         check_argsort(&draw.array(&shape), axis, descending);
     }
+
+    #[test]
+    fn greatest((shape, axis) in shapes_with_axis(), count in 0..7_usize, mut draw in draws(DTYPES)) {
+        check_top_k(&draw.array(&shape), axis, count.min(shape[axis]));
+    }
+
+    #[test]
+    fn greatest_of_long_lines(len in 1..700_usize, count in 1..60_usize, inner in 1..3_usize, mut draw in draws(DTYPES)) {
+        check_top_k(&draw.array(&[9, len, inner]), 1, count.min(len));
+    }
 }
 
 #[test]
@@ -71,4 +91,10 @@ fn enough_lines_for_threads() {
         check_cumsum(&x, 1);
         check_argsort(&x, 1, false);
     }
+}
+
+#[test]
+fn the_greatest_of_a_rising_line_are_its_last() {
+    let x = array(&Vec::from_iter((0..1000).map(|i| f64::from(i / 3))), &[1000], DType::F32);
+    [1, 16, 17, 400, 1000].into_iter().for_each(|count| check_top_k(&x, 0, count));
 }

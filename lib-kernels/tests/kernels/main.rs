@@ -13,6 +13,7 @@ mod lines;
 mod math;
 mod matmul;
 mod ndarray_api;
+mod operators;
 mod pool;
 mod random;
 mod reduce;

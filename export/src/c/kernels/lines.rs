@@ -81,6 +81,7 @@ impl Routine<'_> {
         self.on_lines("cumsum", &[axis], x, y, &body);
     }
 
+    /// Where `y` is shorter than `x`, it gets the first indices.
     pub fn argsort(&mut self, axis: usize, descending: bool, x: &View, y: &View) {
         let comes_after = |a: &str, b: &str| {
             let mut values = [a, b].map(|index| along("from", x, axis, index));
@@ -93,8 +94,10 @@ impl Routine<'_> {
             ("right_after_left", comes_after("right", "left")),
             ("child_after_own", comes_after("later", "own")),
         ];
-        let body = sizes(&[("n", x.shape()[axis]), ("stride", y.layout.strides[axis] as usize)])
-            + &fill(include_str!("templates/heap_sort.c"), &places);
+        let [n, count] = [x, y].map(|view| view.shape()[axis]);
+        let body =
+            sizes(&[("n", n), ("count", count), ("stride", y.layout.strides[axis] as usize)])
+                + &fill(include_str!("templates/heap_sort.c"), &places);
         self.on_lines("argsort", &[axis], x, y, &body);
     }
 }

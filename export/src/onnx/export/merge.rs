@@ -257,8 +257,9 @@ fn without_lengths(primitive: &Primitive) -> Primitive {
     {
         *shape = Shape::new();
     }
-    if let Primitive::ScatterAdd { len, .. } | Primitive::Fft(Fourier::RealAdjoint { len }) =
-        &mut primitive
+    if let Primitive::ScatterAdd { len, .. }
+    | Primitive::TopK { count: len, .. }
+    | Primitive::Fft(Fourier::RealAdjoint { len }) = &mut primitive
     {
         *len = 0;
     }

@@ -13,6 +13,8 @@ use crate::cpu::parallel::{for_each_chunk, for_each_range};
 use crate::cpu::ranges::{piece, pieces, unravel};
 use crate::cpu::scalar::Real;
 use crate::cpu::shared::{Block, Shared};
+use crate::cpu::simd::vector::*;
+use crate::cpu::simd::vectorized;
 use crate::cpu::tuning::{
     BAND_ROWS, CONV_POSITIONS, GRAIN_ELEMENTS, GRAIN_PRODUCTS, REDUCTION_FAN, STRIP_COLUMNS,
     STRIP_DEPTH,
@@ -140,21 +142,16 @@ impl<T: Real> Correlation<'_, T> {
                 runs.extend(grid.runs(positions.clone()).map(|(run, at)| {
                     (run.start - positions.start..run.end - positions.start, self.target(at))
                 }));
-                for (row, channel) in channels.enumerate() {
-                    let plane = (image * to.channels + channel) * to.plane_len();
+                let step = self.sweeps[2].out_step;
+                vectorized!(cpu, |simd| for (row, channel) in channels.enumerate() {
+                    let (plane, values) =
+                        ((image * to.channels + channel) * to.plane_len(), tile.row(row));
                     for (run, start) in &runs {
                         // SAFETY: a run is part of one row of one channel, which only this unit
                         // has. Its gaps belong to other sweeps, which run at other times.
-                        unsafe {
-                            write_run(
-                                out,
-                                plane + start,
-                                self.sweeps[2].out_step,
-                                &tile.row(row)[run.clone()],
-                            )
-                        };
+                        unsafe { write_run(simd, out, plane + start, step, &values[run.clone()]) };
                     }
-                }
+                });
             }
         });
     }
@@ -244,12 +241,24 @@ impl<T: Real> Correlation<'_, T> {
 /// # Safety
 ///
 /// No other thread may use the elements from the first that is written to the last.
-unsafe fn write_run<T: Copy>(out: &Shared<T>, start: usize, step: usize, values: &[T]) {
+#[inline(always)]
+unsafe fn write_run<S: Simd, T: Real>(
+    simd: S,
+    out: &Shared<T>,
+    start: usize,
+    step: usize,
+    values: &[T],
+) {
     // SAFETY: the caller has this range alone.
     let out = unsafe { out.slice(start..strided(values.len() - 1, step, start).saturating_add(1)) };
-    if step == 1 {
-        out.copy_from_slice(values);
-    } else {
-        out.iter_mut().step_by(step).zip(values).for_each(|(out, &value)| *out = value);
+    let lanes = Vector::<S, T>::LEN;
+    match step {
+        1 => out.copy_from_slice(values),
+        2 => {
+            for (out, values) in out.chunks_mut(lanes).zip(values.chunks(lanes / 2)) {
+                Vector::<S, T>::store_to_even(simd, values, out);
+            }
+        }
+        _ => out.iter_mut().step_by(step).zip(values).for_each(|(out, &value)| *out = value),
     }
 }

@@ -25,8 +25,8 @@ pub struct Sweep {
     pub count: usize,
     pub out_start: usize,
     pub out_step: usize,
-    step: usize,
-    taps: Vec<(usize, isize)>,
+    pub step: usize,
+    pub taps: Vec<(usize, isize)>,
 }
 
 impl Sweep {

@@ -1,13 +1,21 @@
 //! Convolution and its two gradients, as products that read the image through a [`Grid`].
 
+mod bands;
 mod correlation;
+mod depthwise;
+mod filters;
 mod grid;
+mod in_place;
+mod strided;
 mod weight_gradient;
 mod winograd;
 
 use correlation::Correlation;
+use depthwise::Depthwise;
 use grid::{Grid, Sweep};
-use winograd::Winograd;
+use in_place::InPlace;
+use strided::Strided;
+use winograd::{ByChannels, Winograd};
 
 use super::copy::RowMajor;
 use super::epilogue::Epilogue;
@@ -29,6 +37,7 @@ struct Side {
     space: [usize; 3],
     /// The distance in the weight from one of these channels to the next.
     weight_stride: usize,
+    is_input: bool,
 }
 
 impl Side {
@@ -51,12 +60,20 @@ impl Conv {
     pub fn new(cpu: Cpu, options: &ConvOptions, x: &[usize], y: &[usize]) -> Self {
         let (axes, groups) = (options.window.in_3d(), options.groups);
         let taps: usize = axes.iter().map(|axis| axis.kernel).product();
-        let side = |shape: &[usize], weight_stride| Side {
+        let side = |shape: &[usize], weight_stride, is_input| Side {
             channels: shape[1] / groups,
             space: space_in_3d(shape),
             weight_stride,
+            is_input,
         };
-        Self { cpu, axes, batch: x[0], groups, x: side(x, taps), y: side(y, x[1] / groups * taps) }
+        Self {
+            cpu,
+            axes,
+            batch: x[0],
+            groups,
+            x: side(x, taps, true),
+            y: side(y, x[1] / groups * taps, false),
+        }
     }
 
     fn len(&self, side: Side) -> usize {
@@ -80,6 +97,18 @@ impl Conv {
         [0, 1, 2].map(|axis| Sweep::forward(self.axes[axis], self.y.space[axis]))
     }
 
+    fn forward_phases(&self) -> [Vec<Sweep>; 3] {
+        self.forward_sweeps().map(|sweep| vec![sweep])
+    }
+
+    /// Along each axis, the sweep of each place within a stride.
+    fn backward_phases(&self) -> [Vec<Sweep>; 3] {
+        [0, 1, 2].map(|i| {
+            let (axis, len) = (self.axes[i], self.x.space[i]);
+            (0..axis.stride.min(len)).map(|first| Sweep::backward(axis, first, len)).collect()
+        })
+    }
+
     pub fn forward<T: Real>(
         &self,
         x: View<T>,
@@ -88,7 +117,17 @@ impl Conv {
     ) -> Result<Buffer<T>> {
         let (x, weight) = (RowMajor::new(x)?, RowMajor::new(weight)?);
         let mut y = Buffer::new(self.len(self.y))?;
-        if !y.is_empty() {
+        if let Some(in_place) = InPlace::new::<T>(self) {
+            in_place.correlate(&x, &weight, &mut y, epilogue);
+        } else if let Some(depthwise) =
+            Depthwise::forward::<T>(self).filter(Depthwise::fills_vectors)
+        {
+            depthwise.correlate(&x, &weight, &mut y, epilogue)?;
+        } else if let Some(strided) =
+            Strided::new::<T>(self, [self.x, self.y], || self.forward_phases())
+        {
+            strided.correlate(&x, &weight, &mut y, epilogue)?;
+        } else if !y.is_empty() {
             self.check_room_for_offsets(0)?;
             self.correlate(
                 (&x, self.x),
@@ -105,6 +144,16 @@ impl Conv {
     pub fn input_gradient<T: Real>(&self, dy: View<T>, weight: View<T>) -> Result<Buffer<T>> {
         let (dy, weight) = (RowMajor::new(dy)?, RowMajor::new(weight)?);
         let mut dx = Buffer::new(self.len(self.x))?;
+        if let Some(in_place) = InPlace::new::<T>(self) {
+            return in_place.input_gradient(&dy, &weight, &mut dx).and(Ok(dx));
+        }
+        if let Some(depthwise) = Depthwise::backward::<T>(self).filter(Depthwise::fills_vectors) {
+            return depthwise.correlate(&dy, &weight, &mut dx, Epilogue::NONE).and(Ok(dx));
+        }
+        if let Some(strided) = Strided::new::<T>(self, [self.y, self.x], || self.backward_phases())
+        {
+            return strided.correlate(&dy, &weight, &mut dx, Epilogue::NONE).and(Ok(dx));
+        }
         if !dx.is_empty() {
             self.check_room_for_offsets(0)?;
         }
@@ -127,9 +176,13 @@ impl Conv {
         sweeps: &[Sweep; 3],
         epilogue: Epilogue<T>,
     ) -> Result<()> {
-        if let Some(winograd) = Winograd::new::<T>(self, [from, to], sweeps)
-            && winograd.run(source, weight, out, epilogue)?
-        {
+        let winograd = Winograd::new::<T>(self, [from, to], sweeps);
+        let is_done = match (winograd.and_then(ByChannels::new), winograd.filter(Winograd::pays)) {
+            (Some(by_channels), _) => by_channels.run(source, weight, out, epilogue)?,
+            (None, Some(by_tiles)) => by_tiles.run(source, weight, out, epilogue)?,
+            (None, None) => false,
+        };
+        if is_done {
             return Ok(());
         }
         let grid = &self.grid(sweeps, from)?;

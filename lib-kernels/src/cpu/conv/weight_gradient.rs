@@ -2,7 +2,9 @@
 //! channels along the vectors.
 
 use super::Conv;
-use super::winograd::Winograd;
+use super::depthwise::Depthwise;
+use super::in_place::InPlace;
+use super::winograd::{ByChannels, Winograd};
 use crate::cpu::copy::{RowMajor, copy};
 use crate::cpu::gemm::microkernel::{Factors, Terms, multiply};
 use crate::cpu::gemm::pack::{Matrix, pack, packed_width};
@@ -29,12 +31,24 @@ impl Conv {
             return Buffer::zeros(groups * outputs * rows);
         }
         let (x, dy) = (RowMajor::new(x)?, RowMajor::new(dy)?);
+        if let Some(in_place) = InPlace::new::<T>(self) {
+            return in_place.weight_gradient(&x, &dy);
+        }
+        if let Some(depthwise) = Depthwise::forward::<T>(self) {
+            return depthwise.weight_gradient(&x, &dy);
+        }
         self.check_room_for_offsets(self.y.plane_len())?;
         // Strips are equally wide, so that one list of terms serves them all.
         let strips = outputs.div_ceil(STRIP_COLUMNS);
         let width = packed_width::<T>(self.cpu, outputs.div_ceil(strips));
         let winograd = Winograd::new::<T>(self, [self.x, self.y], &self.forward_sweeps());
+        if let Some(by_channels) = winograd.and_then(ByChannels::new)
+            && let Some(gradient) = by_channels.weight_gradient(&x, &dy)?
+        {
+            return Ok(gradient);
+        }
         let sums = match winograd
+            .filter(Winograd::pays)
             .map(|winograd| winograd.weight_gradient([&x, &dy], [strips, width]))
             .transpose()?
             .flatten()

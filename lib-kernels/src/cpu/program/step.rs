@@ -30,6 +30,14 @@ pub(super) fn run(
         let scratch = workspace.scratch.of(dtype);
         return with_float!(dtype, T => map::<T>(context, formula, instruction, slots, len, scratch));
     }
+    if let Kernel::Operator(operator) = kernel {
+        outputs.iter().for_each(|&slot| slots[slot].0 = None);
+        let operands = Vec::from_iter(inputs.iter().map(|input| context.read(slots, input)));
+        let results =
+            cpu.run_operator(operator, &operands).map_err(|e| e.during(operator.name()))?;
+        outputs.iter().zip(results).for_each(|(&slot, result)| slots[slot].0 = Some(result));
+        return Ok(());
+    }
     let mut out = take(&mut slots[outputs[0]]);
     let operands =
         || inputs.iter().map(|input| context.read(slots, input)).collect::<SmallVec<[_; 4]>>();
@@ -73,6 +81,7 @@ pub(super) fn run(
         }
         Kernel::Map(_)
         | Kernel::Products(_)
+        | Kernel::Operator(_)
         | Kernel::Loop(_)
         | Kernel::Iterate(_)
         | Kernel::Host(_) => {

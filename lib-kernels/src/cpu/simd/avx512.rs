@@ -8,7 +8,7 @@ use std::marker::PhantomData;
 use std::mem::transmute;
 use std::ops::{Add, BitAnd, BitOr, Div, Mul, Neg, Not, Sub};
 
-use super::vector::{Floats, Packed, Select, Simd};
+use super::vector::{Floats, Packed, Permutation, Select, Simd};
 use crate::cpu::scalar::Real;
 
 #[derive(Clone, Copy, Debug)]
@@ -193,14 +193,14 @@ impl<T: Real> Zmm<T> {
     /// Lane i of the result is lane `source(i)` of the two vectors, laid end to end.
     #[inline(always)]
     fn shuffled(self, other: Self, source: impl Fn(usize) -> usize) -> Self {
-        let mut indices = [0_u32; 16];
-        for lane in 0..Self::LEN {
-            indices[lane * size_of::<T>() / 4] = source(lane) as u32;
-        }
-        // SAFETY: any 64 bytes are a register.
-        let indices = unsafe { transmute::<[u32; 16], __m512i>(indices) };
-        call!(_mm512_permutex2var_ps, _mm512_permutex2var_pd; self, indices, other)
+        self.permuted(other, &Permutation::new::<T>(Self::LEN, source))
     }
+}
+
+/// A bit for each 4 bytes of a slice that is shorter than a register.
+#[inline(always)]
+fn prefix_mask<T>(values: &[T]) -> u16 {
+    ((1_u32 << (size_of_val(values) / 4).min(16)) - 1) as u16
 }
 
 impl<T: Real> Packed<Avx512> for Zmm<T> {
@@ -230,6 +230,63 @@ impl<T: Real> Packed<Avx512> for Zmm<T> {
         assert!(out.len() == Self::LEN);
         // SAFETY: a `Zmm` is at hand, and the slice has 64 bytes.
         unsafe { _mm512_storeu_ps(out.as_mut_ptr().cast(), self.into()) }
+    }
+
+    #[inline(always)]
+    fn from_prefix(simd: Avx512, values: &[T]) -> Self {
+        if values.len() == Self::LEN {
+            return Self::from_slice(simd, values);
+        }
+        // SAFETY: an `Avx512` is at hand, and the mask holds only for the slice's bytes.
+        unsafe { _mm512_maskz_loadu_ps(prefix_mask(values), values.as_ptr().cast()).into() }
+    }
+
+    #[inline(always)]
+    unsafe fn from_masked(_: Avx512, start: *const T, mask: u16) -> Self {
+        // SAFETY: an `Avx512` is at hand, and the caller vouches for the mask's lanes.
+        unsafe {
+            match size_of::<T>() {
+                4 => _mm512_maskz_loadu_ps(mask, start.cast()).into(),
+                _ => _mm512_castpd_ps(_mm512_maskz_loadu_pd(mask as u8, start.cast())).into(),
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn where_set(self, mask: u16, other: Self) -> Self {
+        Bits(mask).select(self, other)
+    }
+
+    #[inline(always)]
+    fn neighbours(self, before: Self, after: Self) -> [Self; 2] {
+        [before.shuffled(self, |lane| lane + Self::LEN - 1), self.shuffled(after, |lane| lane + 1)]
+    }
+
+    #[inline(always)]
+    fn store_to_even(simd: Avx512, values: &[T], out: &mut [T]) {
+        let values = Self::from_prefix(simd, values);
+        let mask = prefix_mask(out) & if size_of::<T>() == 4 { 0x5555 } else { 0x3333 };
+        // SAFETY: a `Zmm` is at hand, and the mask holds only for the slice's bytes.
+        unsafe {
+            _mm512_mask_storeu_ps(out.as_mut_ptr().cast(), mask, values.interleave(values).0.into())
+        }
+    }
+
+    #[inline(always)]
+    fn permuted(self, other: Self, &Permutation(indices): &Permutation) -> Self {
+        // SAFETY: any 64 bytes are a register.
+        let indices = unsafe { transmute::<[u32; 16], __m512i>(indices) };
+        call!(_mm512_permutex2var_ps, _mm512_permutex2var_pd; self, indices, other)
+    }
+
+    #[inline(always)]
+    fn store_prefix(self, out: &mut [T]) {
+        if out.len() == Self::LEN {
+            return self.store_slice(out);
+        }
+        let mask = prefix_mask(out);
+        // SAFETY: a `Zmm` is at hand, and the mask holds only for the slice's bytes.
+        unsafe { _mm512_mask_storeu_ps(out.as_mut_ptr().cast(), mask, self.into()) }
     }
 
     #[inline(always)]

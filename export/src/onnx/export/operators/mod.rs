@@ -115,6 +115,7 @@ impl<'w> Translation<'w, '_> {
             P::Reduce { op, axes } => reduce::reduce(*op, expanded(), axes, *dtype),
             P::ArgMax { axis } => reduce::argmax(whole(0), *axis),
             P::ArgSort { axis, descending } => reduce::argsort(whole(0), *axis, *descending),
+            P::TopK { axis, .. } => reduce::top_k(whole(0), *axis, &shape[*axis]),
             P::CumSum { axis } => reduce::cumsum(whole(0), *axis),
 
             P::Reshape(_) => self.reshape(arguments[0], shape),

@@ -72,6 +72,11 @@ pub fn argsort<'w>(x: Value<'w>, axis: usize, is_descending: bool) -> Value<'w> 
     by_number.gather(axis, order(x.is_nan().gather(axis, by_number)))
 }
 
+/// ONNX does not say where its `TopK` puts NaN, so this takes the first indices of a sort.
+pub fn top_k<'w>(x: Value<'w>, axis: usize, count: &Size) -> Value<'w> {
+    argsort(x, axis, true).narrow(axis, 0_usize, count.clone())
+}
+
 pub fn cumsum(x: Value, axis: usize) -> Value {
     accurately(x, &[axis], |x| x.writer.node("CumSum", &[x, x.writer.size(&axis.into())]).alike())
 }

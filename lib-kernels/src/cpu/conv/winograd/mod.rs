@@ -4,6 +4,7 @@
 //! transforms subtract neighbours, and would turn an infinity into NaN. So a result that is not finite
 //! is thrown away, and computed directly.
 
+mod by_channels;
 mod filters;
 mod forward;
 mod tiles;
@@ -12,6 +13,7 @@ mod weight_gradient;
 
 use std::ops::Range;
 
+pub(super) use by_channels::ByChannels;
 use tiles::{Points, Run, Squares};
 use transforms::POINTS;
 
@@ -26,6 +28,7 @@ use crate::cpu::tuning::STRIP_COLUMNS;
 const FILTER_COST: f64 = 16.0;
 const RUN_COST: f64 = 100.0;
 
+#[derive(Clone, Copy)]
 pub(super) struct Winograd<'a> {
     conv: &'a Conv,
     from: Side,
@@ -40,7 +43,7 @@ pub(super) struct Winograd<'a> {
 }
 
 impl<'a> Winograd<'a> {
-    /// `None` unless the sweeps are those of a plain 3×3 window, and this is faster for them.
+    /// `None` unless the sweeps are those of a plain 3×3 window.
     pub fn new<T: Real>(
         conv: &'a Conv,
         [from, to]: [Side; 2],
@@ -55,21 +58,17 @@ impl<'a> Winograd<'a> {
         let taps = rows.map(|row| columns.map(|column| row * conv.axes[2].kernel + column));
         let tiles = [conv.batch, to.space[1].div_ceil(2), to.space[2].div_ceil(2)];
         let lanes = conv.cpu.vector_len::<T>();
+        Some(Self { conv, from, to, origin: [top, left], taps, tiles, lanes })
+    }
 
+    /// Whether tiles along the vectors are faster than the direct sum.
+    pub fn pays(&self) -> bool {
+        let Self { conv, from, to, tiles, lanes, .. } = *self;
         let vectors = tiles.iter().product::<usize>().div_ceil(lanes);
         let runs = (tiles[0] * tiles[1] * tiles[2].div_ceil(lanes)) as f64;
         let for_run = RUN_COST / from.channels as f64 + RUN_COST / to.channels as f64;
         let cost = (POINTS * vectors) as f64 + runs * for_run + FILTER_COST;
-        let direct_cost = (9 * conv.batch * to.plane_len()) as f64 / lanes as f64;
-        (cost < direct_cost).then_some(Self {
-            conv,
-            from,
-            to,
-            origin: [top, left],
-            taps,
-            tiles,
-            lanes,
-        })
+        cost < (9 * conv.batch * to.plane_len()) as f64 / lanes as f64
     }
 
     /// How many blocks of `STRIP_COLUMNS` tiles each group has.
