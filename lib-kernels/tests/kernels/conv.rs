@@ -336,6 +336,18 @@ fn depthwise_three_by_three_windows_on_planes_around_a_vector() {
 }
 
 #[test]
+fn depthwise_three_by_three_windows_that_halve_the_image() {
+    let halving = |len| Slide { stride: 2, ..same(len) };
+    let widths = (4..11).chain([15, 16, 17, 18, 31, 32, 33, 34, 56, 65]);
+    for (index, width) in widths.enumerate() {
+        let conv = Conv::new(1, 1, &[halving(1 + index % 5), halving(width)]);
+        Conv { batch: 1 + index % 3, groups: 5, ..conv }.check_all();
+    }
+    Conv { batch: 1, groups: 4, ..Conv::new(1, 1, &[halving(531), halving(12)]) }.check_all();
+    Conv { batch: 600, groups: 2, ..Conv::new(1, 1, &[halving(13); 2]) }.check_all();
+}
+
+#[test]
 fn depthwise_rows_of_taps_that_share_their_loads() {
     for (kernel, stride) in [(3, 2), (5, 1), (6, 1), (6, 2), (7, 1), (7, 2), (10, 2), (15, 1)] {
         for len in 8..12 {

@@ -26,7 +26,8 @@ fn assert_singles(got: &Array, want: &[f32]) {
 /// Checks every value, the ties between neighbours, and the numbers on either side of those.
 fn check_conversions<H: Element>(
     from_bits: fn(u16) -> H,
-    (widen, narrow): (fn(H) -> f32, fn(f32) -> H),
+    widen: fn(H) -> f32,
+    narrow: fn(f32) -> H,
     rounding: Unary,
 ) {
     let all: Vec<_> = (0..=u16::MAX).map(from_bits).collect();
@@ -57,8 +58,8 @@ fn check_conversions<H: Element>(
 
 #[test]
 fn conversions_round_to_the_nearest_even() {
-    check_conversions(f16::from_bits, (f16::to_f32, f16::from_f32), Unary::RoundToF16);
-    check_conversions(bf16::from_bits, (bf16::to_f32, bf16::from_f32), Unary::RoundToBf16);
+    check_conversions(f16::from_bits, f16::to_f32, f16::from_f32, Unary::RoundToF16);
+    check_conversions(bf16::from_bits, bf16::to_f32, bf16::from_f32, Unary::RoundToBf16);
 }
 
 /// Small whole numbers, whose sums are exact in `f32`.

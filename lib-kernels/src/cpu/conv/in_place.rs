@@ -21,10 +21,10 @@ use crate::error::Result;
 use crate::ir::window::WindowAxis;
 use crate::memory::buffer::Buffer;
 
-const TAPS: usize = 9;
+pub(super) const TAPS: usize = 9;
 
 /// The vectors that the weight's gradient sums in registers.
-const DEPTH: usize = 256;
+pub(super) const DEPTH: usize = 256;
 
 /// For one vector of a plane, a bit for each lane whose neighbour is within the image.
 #[derive(Clone, Copy)]
@@ -44,14 +44,7 @@ pub(super) struct InPlace<'a> {
 impl<'a> InPlace<'a> {
     pub fn new<T: Real>(conv: &'a Conv) -> Option<Self> {
         let (lanes, len, width) = (conv.cpu.vector_len::<T>(), conv.x.plane_len(), conv.x.space[2]);
-        let plain = WindowAxis { kernel: 3, stride: 1, dilation: 1, before: 1, after: 1 };
-        let suits = conv.cpu.instruction_set() == InstructionSet::Avx512
-            && [conv.x.channels, conv.y.channels, conv.x.space[0], conv.y.space[0]] == [1; 4]
-            && conv.axes[1..] == [plain; 2]
-            && (conv.axes[0].kernel, conv.axes[0].before) == (1, 0)
-            && conv.batch * conv.groups >= 4
-            && 2 * len > lanes;
-        if !suits {
+        if !is_3x3_depthwise(conv, 1) || 2 * len <= lanes {
             return None;
         }
         let masks = |first: usize| {
@@ -116,29 +109,15 @@ impl<'a> InPlace<'a> {
     }
 
     pub fn weight_gradient<T: Real>(&self, x: &[T], dy: &[T]) -> Result<Buffer<T>> {
-        let (&Conv { cpu, batch, groups: channels, .. }, len) =
-            (self.conv, self.conv.x.plane_len());
-        let samples = batch.div_ceil((2 * MAX_PARTIAL_SUMS).div_ceil(channels));
-        let parts = batch.div_ceil(samples);
-        let mut sums = Buffer::<f64>::zeros(parts * channels * TAPS)?;
-        for_each_chunk(
-            sums.as_chunks_mut().0,
-            1,
-            GRAIN_ELEMENTS / (samples * len),
-            |units, sums| {
-                vectorized!(cpu, |simd| for (unit, sums) in units.zip(sums) {
-                    let samples = piece(unit / channels, batch, samples);
-                    self.add_products(simd, [x, dy], unit % channels, samples, sums);
-                });
-            },
-        );
-        let mut out = Buffer::new(channels * TAPS)?;
-        let (totals, others) = sums.split_at_mut(out.len());
-        for other in others.chunks_exact(out.len()) {
-            totals.iter_mut().zip(other).for_each(|(total, sum)| *total += sum);
-        }
-        out.iter_mut().zip(totals).for_each(|(out, total)| *out = T::from_f64(*total));
-        Ok(out)
+        sum_by_channel(self.conv, |channel, samples, totals| {
+            vectorized!(self.conv.cpu, |simd| self.add_products(
+                simd,
+                [x, dy],
+                channel,
+                samples,
+                totals
+            ));
+        })
     }
 
     /// Adds to each tap's total the products of `dy` with what that tap reads.
@@ -180,6 +159,40 @@ impl<'a> InPlace<'a> {
             }
         }
     }
+}
+
+/// Whether it is a 3×3 depthwise convolution of several planes, with this stride and a padding of 1, on AVX-512.
+pub(super) fn is_3x3_depthwise(conv: &Conv, stride: usize) -> bool {
+    let axis = WindowAxis { kernel: 3, stride, dilation: 1, before: 1, after: 1 };
+    conv.cpu.instruction_set() == InstructionSet::Avx512
+        && [conv.x.channels, conv.y.channels, conv.x.space[0], conv.y.space[0]] == [1; 4]
+        && conv.axes[1..] == [axis; 2]
+        && (conv.axes[0].kernel, conv.axes[0].before) == (1, 0)
+        && conv.batch * conv.groups >= 4
+        && conv.x.plane_len() > 0
+}
+
+/// The gradient in the weight, where `add(channel, samples, totals)` adds some samples' part of one filter.
+pub(super) fn sum_by_channel<T: Real>(
+    conv: &Conv,
+    add: impl Fn(usize, Range<usize>, &mut [f64; TAPS]) + Sync,
+) -> Result<Buffer<T>> {
+    let &Conv { batch, groups: channels, .. } = conv;
+    let samples = batch.div_ceil((2 * MAX_PARTIAL_SUMS).div_ceil(channels));
+    let mut sums = Buffer::<f64>::zeros(batch.div_ceil(samples) * channels * TAPS)?;
+    let grain = GRAIN_ELEMENTS / (samples * conv.x.plane_len());
+    for_each_chunk(sums.as_chunks_mut().0, 1, grain, |units, sums| {
+        for (unit, sums) in units.zip(sums) {
+            add(unit % channels, piece(unit / channels, batch, samples), sums);
+        }
+    });
+    let mut out = Buffer::new(channels * TAPS)?;
+    let (totals, others) = sums.split_at_mut(out.len());
+    for other in others.chunks_exact(out.len()) {
+        totals.iter_mut().zip(other).for_each(|(total, sum)| *total += sum);
+    }
+    out.iter_mut().zip(totals).for_each(|(out, total)| *out = T::from_f64(*total));
+    Ok(out)
 }
 
 /// Goes through a plane's vectors in order.

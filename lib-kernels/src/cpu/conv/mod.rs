@@ -5,6 +5,7 @@ mod correlation;
 mod depthwise;
 mod filters;
 mod grid;
+mod halving;
 mod in_place;
 mod strided;
 mod weight_gradient;
@@ -13,6 +14,7 @@ mod winograd;
 use correlation::Correlation;
 use depthwise::Depthwise;
 use grid::{Grid, Sweep};
+use halving::Halving;
 use in_place::InPlace;
 use strided::Strided;
 use winograd::{ByChannels, Winograd};
@@ -119,6 +121,8 @@ impl Conv {
         let mut y = Buffer::new(self.len(self.y))?;
         if let Some(in_place) = InPlace::new::<T>(self) {
             in_place.correlate(&x, &weight, &mut y, epilogue);
+        } else if let Some(halving) = Halving::new::<T>(self) {
+            halving.correlate(&x, &weight, &mut y, epilogue);
         } else if let Some(depthwise) =
             Depthwise::forward::<T>(self).filter(Depthwise::fills_vectors)
         {
@@ -146,6 +150,10 @@ impl Conv {
         let mut dx = Buffer::new(self.len(self.x))?;
         if let Some(in_place) = InPlace::new::<T>(self) {
             return in_place.input_gradient(&dy, &weight, &mut dx).and(Ok(dx));
+        }
+        if let Some(halving) = Halving::new::<T>(self) {
+            halving.input_gradient(&dy, &weight, &mut dx);
+            return Ok(dx);
         }
         if let Some(depthwise) = Depthwise::backward::<T>(self).filter(Depthwise::fills_vectors) {
             return depthwise.correlate(&dy, &weight, &mut dx, Epilogue::NONE).and(Ok(dx));

@@ -3,6 +3,7 @@
 
 use super::Conv;
 use super::depthwise::Depthwise;
+use super::halving::Halving;
 use super::in_place::InPlace;
 use super::winograd::{ByChannels, Winograd};
 use crate::cpu::copy::{RowMajor, copy};
@@ -33,6 +34,9 @@ impl Conv {
         let (x, dy) = (RowMajor::new(x)?, RowMajor::new(dy)?);
         if let Some(in_place) = InPlace::new::<T>(self) {
             return in_place.weight_gradient(&x, &dy);
+        }
+        if let Some(halving) = Halving::new::<T>(self) {
+            return halving.weight_gradient(&x, &dy);
         }
         if let Some(depthwise) = Depthwise::forward::<T>(self) {
             return depthwise.weight_gradient(&x, &dy);
