@@ -35,7 +35,8 @@ fn panics_name_the_function() {
 fn a_negative_axis_is_told_what_to_write() {
     let (x, index, minus_one) = (Tensor::ones([2, 2], F32), Tensor::zeros([2, 2], I64), usize::MAX);
     let (row, last) = (index.at(0, 0), "`x.rank() - 1`");
-    let mistakes: [(&dyn Fn() -> Result<Tensor>, &str, &str); 14] = [
+    type Mistake<'a> = &'a dyn Fn() -> Result<Tensor>;
+    let mistakes: [(Mistake, &str, &str); 14] = [
         (&|| Ok(concat([&x, &x], minus_one)), "concat", last),
         (&|| Ok(x.flatten_from(minus_one)), "flatten_from", last),
         (&|| Ok(x.permute([0, minus_one])), "permute", last),
