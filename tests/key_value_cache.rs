@@ -287,6 +287,7 @@ fn a_full_cache_is_an_error() -> Result<()> {
             f(&full).map(drop),
             owning_step(setting)(full.clone()).map(drop),
             grad(loss, &x).map(drop),
+            compile(|x| Ok(step(x)?.0.positions(1))).call(&full).map(drop),
             vmap(|x| f(x), &Step::stack_trees(&[full])?).map(drop),
         ];
         for error in errors.map(|outcome| outcome.unwrap_err().to_string()) {

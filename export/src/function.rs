@@ -134,7 +134,7 @@ pub(crate) fn trace(
     match refused.cloned() {
         Some(call) => {
             let message = format!(
-                "{} reads values in plain Rust, so it cannot be exported; write it in tensor operations",
+                "{} reads values in plain Rust, so it cannot be exported; write it in tensor operations, or, if it is part of a stored derivative, call `vjp` or `linearize` inside the exported function",
                 call.name
             );
             Err(origins.locate(&call, Error::new(ErrorKind::Transform, message)))

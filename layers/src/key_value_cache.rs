@@ -84,21 +84,22 @@ impl KeyValueCache {
         for (name, new, cached) in [("keys", k, &self.keys), ("values", v, &self.values)] {
             check_fit(name, new, cached, count)?;
         }
-        let [k, v] = self.if_there_is_room([k, v], count, self.keys.shape()[axis])?;
+        let [k, v, length] =
+            self.if_there_is_room([k, v, &self.length], count, self.keys.shape()[axis])?;
         self.keys.update_slice_in_place(axis, &self.length, &k)?;
         self.values.update_slice_in_place(axis, &self.length, &v)?;
         let y = attend_unpadded([q, &self.keys, &self.values], options, &self.positions(count))?;
-        self.length = &self.length + count as f64;
+        self.length = length + count as f64;
         Ok(y)
     }
 
     /// The same tensors. In a plan they wait for the check, so its error comes before that of a write.
     fn if_there_is_room(
         &self,
-        new: [&Tensor; 2],
+        new: [&Tensor; 3],
         count: usize,
         capacity: usize,
-    ) -> Result<[Tensor; 2]> {
+    ) -> Result<[Tensor; 3]> {
         ensure!(
             count <= capacity,
             Shape,

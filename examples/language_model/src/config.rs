@@ -43,9 +43,9 @@ impl Config {
     pub fn parse(json: &Value) -> Result<Self> {
         let is_qwen = required::<String>(json, "model_type")? == "qwen3";
         refuse_unsupported(json, is_qwen)?;
-        let size = |name| required(json, name).map(NonZeroUsize::get);
+        let size = |name| bounded(name, required(json, name)?);
         let size_or =
-            |name, default| optional(json, name).map(|x| x.map_or(default, NonZeroUsize::get));
+            |name, default| optional(json, name)?.map_or(Ok(default), |x| bounded(name, x));
         let flag = |name| optional(json, name).map(|flag| flag == Some(true));
         let (width, heads) = (size("hidden_size")?, size("num_attention_heads")?);
         let key_heads = size_or("num_key_value_heads", heads)?;
@@ -73,6 +73,19 @@ impl Config {
             end_ids: end_ids(json)?,
         })
     }
+}
+
+/// The limits are many times those of published models, and keep a damaged file from exhausting the memory.
+fn bounded(name: &str, size: NonZeroUsize) -> Result<usize> {
+    let most = match name {
+        "max_position_embeddings" => 1 << 27,
+        "vocab_size" | "hidden_size" | "intermediate_size" => 1 << 22,
+        _ => 1 << 12,
+    };
+    if size.get() > most {
+        return Err(invalid(format!("{name} must be at most {most}, got {size}")));
+    }
+    Ok(size.get())
 }
 
 fn refuse_unsupported(json: &Value, is_qwen: bool) -> Result<()> {
@@ -108,7 +121,8 @@ fn frequencies(json: &Value, width: usize) -> Result<Vec<f64>> {
         "rope_type",
         "type",
     ];
-    let name = if json["rope_scaling"].is_null() { "rope_parameters" } else { "rope_scaling" };
+    let has_scaling = ![Value::Null, json!({})].contains(&json["rope_scaling"]);
+    let name = if has_scaling { "rope_scaling" } else { "rope_parameters" };
     let rope = &Value::Object(optional(json, name)?.unwrap_or_default());
     let kind = if rope["rope_type"].is_null() { "type" } else { "rope_type" };
     only(rope, kind, &[json!("default"), json!("llama3")]).map_err(|error| error.during(name))?;

@@ -77,8 +77,10 @@ fn rope_scaling_has_two_spellings_and_matters() -> Result<()> {
         "rope_type": "llama3", "rope_theta": 100, "factor": 8, "low_freq_factor": 1,
         "high_freq_factor": 4, "original_max_position_embeddings": 32,
     });
-    let new = json!({"rope_scaling": null, "rope_theta": null, "rope_parameters": rope});
-    assert!(has_expected_tokens(&model("llama3_old_sharded", new)?)?);
+    for absent in [Value::Null, json!({})] {
+        let new = json!({"rope_scaling": absent, "rope_theta": null, "rope_parameters": rope});
+        assert!(has_expected_tokens(&model("llama3_old_sharded", new)?)?);
+    }
     assert!(!has_expected_tokens(&model("llama3_old_sharded", json!({"rope_scaling": null}))?)?);
     Ok(())
 }
@@ -132,6 +134,7 @@ fn what_is_not_supported_is_an_error_that_names_it() -> Result<()> {
         (json!({"partial_rotary_factor": 0.5}), "partial_rotary_factor"),
         (json!({"max_position_embeddings": 64}), "the key-value cache would be full"),
         (json!({"num_attention_heads": 0}), "num_attention_heads"),
+        (json!({"head_dim": 1_u64 << 40}), "head_dim must be at most 4096"),
         (json!({"num_key_value_heads": 3}), "does not divide"),
         (json!({"num_hidden_layers": 1}), "layers.1."),
         (json!({"tie_word_embeddings": false}), "lm_head.weight"),

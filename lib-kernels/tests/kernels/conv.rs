@@ -343,8 +343,8 @@ fn depthwise_three_by_three_windows_that_halve_the_image() {
         let conv = Conv::new(1, 1, &[halving(1 + index % 5), halving(width)]);
         Conv { batch: 1 + index % 3, groups: 5, ..conv }.check_all();
     }
-    Conv { batch: 1, groups: 4, ..Conv::new(1, 1, &[halving(531), halving(12)]) }.check_all();
-    Conv { batch: 600, groups: 2, ..Conv::new(1, 1, &[halving(13); 2]) }.check_all();
+    Conv { batch: 1, groups: 4, ..Conv::new(1, 1, &[halving(531), halving(18)]) }.check_all();
+    Conv { batch: 600, groups: 2, ..Conv::new(1, 1, &[halving(5), halving(17)]) }.check_all();
 }
 
 #[test]

@@ -24,7 +24,7 @@ pub(super) struct Halving<'a> {
 
 impl<'a> Halving<'a> {
     pub fn new<T: Real>(conv: &'a Conv) -> Option<Self> {
-        let fills_vectors = 4 * conv.y.space[2] > conv.cpu.vector_len::<T>();
+        let fills_vectors = 2 * conv.y.space[2] > conv.cpu.vector_len::<T>();
         (is_3x3_depthwise(conv, 2) && fills_vectors).then_some(Self { conv })
     }
 
