@@ -150,6 +150,7 @@ fn the_graph_is_printed_after_each_pass() -> Result<()> {
             "scans:",
             "repeats:",
             "sparse:",
+            "halves:",
             "tile:",
             "stack:",
             "products:",

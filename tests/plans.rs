@@ -98,6 +98,7 @@ fn the_kernels_of_batch_norm_run_once_on_the_whole_batch() {
         Conv::new(4, 2, [3, 3])
     ];
     let plan = checked_plan(model, &[40, 2, 9, 9], energy);
+    assert!(!plan.contains("loop"), "{plan}");
     let kernels = Vec::from_iter(plan.lines().filter(|line| line.contains("batch_norm")));
     let is_whole = |line: &&str| line.contains("[40, 4, 7, 7]");
     assert!(kernels.len() == 2 && kernels.iter().all(is_whole), "{plan}");

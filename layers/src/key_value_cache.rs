@@ -84,12 +84,14 @@ impl KeyValueCache {
         for (name, new, cached) in [("keys", k, &self.keys), ("values", v, &self.values)] {
             check_fit(name, new, cached, count)?;
         }
-        let [k, v, length] =
-            self.if_there_is_room([k, v, &self.length], count, self.keys.shape()[axis])?;
+        // Only floats wait for a check, and the new length must too.
+        let added = Tensor::from(count as f64).on(q.device());
+        let [k, v, added] =
+            self.if_there_is_room([k, v, &added], count, self.keys.shape()[axis])?;
         self.keys.update_slice_in_place(axis, &self.length, &k)?;
         self.values.update_slice_in_place(axis, &self.length, &v)?;
         let y = attend_unpadded([q, &self.keys, &self.values], options, &self.positions(count))?;
-        self.length = length + count as f64;
+        self.length = &self.length + added.cast(DType::I64);
         Ok(y)
     }
 

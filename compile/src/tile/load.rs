@@ -26,6 +26,8 @@ pub struct Load {
     pub has_scan: bool,
     /// The bytes of those kernels' results that have rows.
     pub result_bytes: f64,
+    /// The distinct weights, outside scans.
+    pub layers: usize,
     /// The bytes of the distinct weights, and of the distinct sums over the rows.
     pub weight_bytes: f64,
     pub sum_bytes: f64,
@@ -65,6 +67,7 @@ impl Load {
                 }
             }
         }
+        load.layers = weights.len();
         load.live_row_bytes += 2.0 * load.widest_row_bytes;
         load.sum_bytes += sum_bytes(graph, batch);
         load

@@ -19,14 +19,15 @@ mod steps;
 
 use luxel_core::internal::{Binary, Primitive, Spec};
 
-use crate::dataflow::{Arguments, Dataflow, Id, Tables};
+use crate::dataflow::{Arguments, Dataflow, Id, Opcode, Tables};
 use crate::passes::Compilation;
 use crate::products::Place;
 use crate::scans::in_bodies;
 use body::Body;
 use demand::Demands;
-use follow::Batch;
+use follow::{Batch, Class};
 use guess::guesses;
+use load::Load;
 pub use refusal::NotTiled;
 pub use size::{MAX_CHUNKS, TileSize};
 
@@ -93,6 +94,9 @@ fn best_tiling(
     let (mut best, mut reason) = (None::<(Batch, TileSize, f64)>, NotTiled::NoBatch(named_axis));
     for guess in guesses(graph, uses, named_axis)? {
         let tiling = Batch::follow(graph, uses, guess, named_axis.is_some()).and_then(|batch| {
+            if is_lone_layer(graph, &batch, &unit.tables) {
+                return Err(NotTiled::LoneLayer);
+            }
             let (size, saving) = TileSize::choose(graph, &batch)?;
             Ok((batch, size, saving))
         });
@@ -103,6 +107,17 @@ fn best_tiling(
         }
     }
     best.map(|(batch, size, _)| (batch, size)).ok_or(reason)
+}
+
+/// Whether the batch passes one layer and then an operator, such as batch normalisation. The cost model
+/// would count on a cache that the rows must leave, and each tile would prepare the weight again.
+fn is_lone_layer(graph: &Dataflow, batch: &Batch, tables: &Tables) -> bool {
+    let has_rows = |&x: &Id| matches!(batch.classes[x], Class::Rows(_));
+    let ends_in_operator = graph.nodes.iter().any(|node| {
+        matches!(node.op, Opcode::Host(index) if tables.hosts[index].operator.is_some())
+            && node.arguments.iter().any(has_rows)
+    });
+    ends_in_operator && batch.scans.is_empty() && Load::of(graph, batch).layers <= 1
 }
 
 fn with_loops(

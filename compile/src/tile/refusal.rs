@@ -17,8 +17,7 @@ pub enum NotTiled {
     ManyPasses {
         rows: usize,
     },
-    /// Its kernel already takes the batch in pieces, and each tile would prepare the filters again.
-    LoneConvolution,
+    LoneLayer,
     /// Without a percentage, no tiles could keep many cores busy.
     Slower {
         rows: usize,
@@ -51,9 +50,11 @@ impl fmt::Display for NotTiled {
                 "too many results depend on all {rows} rows at once, as batch statistics do, and \
                  each would need another pass over the tiles"
             ),
-            Self::LoneConvolution => {
-                write!(f, "a convolution has no other kernel to which a tile could hand its result")
-            }
+            Self::LoneLayer => write!(
+                f,
+                "each layer hands its result to a kernel that takes all rows at once, as that of \
+                 batch statistics does, so a tile would keep nothing in cache"
+            ),
             Self::Slower { rows, percent, bytes: [weights, row] } => {
                 match percent {
                     Some(percent) => {

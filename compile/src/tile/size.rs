@@ -52,9 +52,6 @@ impl TileSize {
             loops: batch.loops,
             passes: batch.passes,
         };
-        if model.load.has_convolution && model.load.kernels == 1.0 {
-            return Err(NotTiled::LoneConvolution);
-        }
         let whole = model.whole(FEW_THREADS);
         let slowest = MAX_SLOWDOWN * model.whole(SOME_THREADS);
         let timed =
