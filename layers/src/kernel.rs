@@ -20,3 +20,10 @@ pub fn evaluate(operator: &Operator, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
     let arrays = inputs.iter().map(Tensor::array).collect::<Result<Vec<_>>>()?;
     Ok(operator.apply(Cpu::new(), &arrays)?.into_iter().map(Tensor::plain).collect())
 }
+
+/// The tangents that are given, and zeros for the others.
+pub fn or_zeros(like: &[Tensor], given: &[Option<Tensor>]) -> Vec<Tensor> {
+    let or_zero =
+        |(like, given): (&Tensor, &Option<_>)| given.clone().unwrap_or_else(|| like.zeros_like());
+    like.iter().zip(given).map(or_zero).collect()
+}

@@ -143,7 +143,7 @@ pub struct AlternatePrecision<L> {
 }
 
 impl<L> AlternatePrecision<L> {
-    /// Runs the layer in `F32` or `F64`.
+    /// Runs the layer in this float type. `F16` and `BF16` give mixed precision.
     pub fn new(layer: L, dtype: DType) -> Self {
         Self { layer, dtype }
     }

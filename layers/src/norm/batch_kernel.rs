@@ -8,7 +8,7 @@ use luxel_core::internal::{Operator, TensorInternals};
 use luxel_core::{Result, Tensor};
 
 use crate::functional::{batch_norm, batch_statistics};
-use crate::kernel;
+use crate::kernel::{self, or_zeros};
 
 /// The last two take `x`, the weight, and the statistics, which only spare them work and so have no derivative.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -36,12 +36,6 @@ type Tangents = Vec<Option<Tensor>>;
 pub fn normalise(operands: &[Tensor; 3], epsilon: f64) -> Result<[Tensor; 3]> {
     let results = Normalise { pass: Pass::Forward, epsilon }.call(operands)?;
     Ok(results.try_into().expect("the kernel has three results"))
-}
-
-fn or_zeros(like: &[Tensor], given: &[Option<Tensor>]) -> Vec<Tensor> {
-    let or_zero =
-        |(like, given): (&Tensor, &Option<_>)| given.clone().unwrap_or_else(|| like.zeros_like());
-    like.iter().zip(given).map(or_zero).collect()
 }
 
 /// `x`, the weight and the linear inputs, or something for each of those.

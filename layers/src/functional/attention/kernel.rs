@@ -7,6 +7,7 @@ use luxel_core::internal::{BlockedAttention, Cpu, TensorInternals};
 use luxel_core::{Device, Result, Tensor};
 
 use super::composed::Scores;
+use crate::kernel::or_zeros;
 
 /// Each takes `q`, `k`, `v` and any mask. The last two then take the results of the first, which only spare them work
 /// and so have no derivative.
@@ -34,13 +35,6 @@ pub fn attend(scores: &Scores, operands: [&Tensor; 3]) -> Result<Tensor> {
     let Scores { scale, is_causal, ref mask, .. } = *scores;
     let op = Attend { pass: Pass::Forward, scale, is_causal, has_mask: mask.is_some() };
     Ok(apply(op, &Vec::from_iter(operands.into_iter().chain(mask).cloned()))?.remove(0))
-}
-
-fn or_zeros(like: &[Tensor], given: &[Option<Tensor>]) -> Vec<Tensor> {
-    like.iter()
-        .zip(given)
-        .map(|(like, given)| given.clone().unwrap_or_else(|| like.zeros_like()))
-        .collect()
 }
 
 impl Attend {
