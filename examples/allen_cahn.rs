@@ -68,7 +68,7 @@ fn main() -> Result<()> {
     let points = grid(&places(512), &Tensor::linspace(0.0, 1.0, 201, F64));
     let (learnt, reference) = (solution.get("u", &points)?.reshape([512, 201]), reference()?);
     luxel::io::npy::write(options.out.join("u.npy"), &learnt)?;
-    let field = |title, u: &Tensor| Panel::new(title, "x", "t").field(u, -1.0..1.0, 0.0..1.0);
+    let field = |title, u: &Tensor| Panel::new(title, "x", "t").field(u, [-1.0, 1.0], [0.0, 1.0]);
     options.draw(
         "allen_cahn.png",
         &Figure::new([field("Learnt u", &learnt), field("Error", &(&learnt - &reference).abs())]),

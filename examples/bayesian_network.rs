@@ -48,8 +48,11 @@ fn main() -> Result<()> {
     let axis = Tensor::linspace(-3.0, 3.0, SIDE, F64);
     let field = chances(&stack(meshgrid([&axis, &axis]), 2).reshape([SIDE * SIDE, 2]))?;
     let panel = |title: &str, values: Tensor| {
-        let panel =
-            Panel::new(title, "x", "y").field(&values.reshape([SIDE, SIDE]), -3.0..3.0, -3.0..3.0);
+        let panel = Panel::new(title, "x", "y").field(
+            &values.reshape([SIDE, SIDE]),
+            [-3.0, 3.0],
+            [-3.0, 3.0],
+        );
         data.0
             .chunks(0, POINTS / 2)
             .iter()

@@ -54,7 +54,7 @@ fn main() -> Result<()> {
     luxel::io::npy::write(options.out.join("u.npy"), &learnt)?;
 
     let x = x.reshape([256, 100]).at(1, 0);
-    let field = |title, u: &Tensor| Panel::new(title, "x", "t").field(u, -1.0..1.0, 0.0..1.0);
+    let field = |title, u: &Tensor| Panel::new(title, "x", "t").field(u, [-1.0, 1.0], [0.0, 1.0]);
     let mut slices = Panel::new("Learnt (lines) and exact (dots)", "x", "u");
     for j in [0, 40, 99] {
         let [some_x, some_u] = [&x, &exact.at(1, j)].map(|all| all.slice_step(0, .., 5));

@@ -95,7 +95,7 @@ fn main() -> Result<()> {
     let noise = rng.normal([2000, 2]);
     let (samples, _) = precise.solve_final(&(noise.clone(), noise.at(1, 0)), ps, [1.0, 0.0])?;
     let density =
-        |title, values| Panel::new(title, "x", "y").field(values, -REACH..REACH, -REACH..REACH);
+        |title, values| Panel::new(title, "x", "y").field(values, [-REACH, REACH], [-REACH, REACH]);
     let [x, y] = samples.split(1, [1, 1]);
     let cloud = Panel::new("Samples from the flow", "x", "y").points("", &x, &y);
     let panels = [density("True density", &truth), density("Learnt density", &learnt), cloud];

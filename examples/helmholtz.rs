@@ -35,7 +35,7 @@ fn main() -> Result<()> {
     let [learnt, exact] =
         [solution.get("u", &points)?, wave(&points)].map(|u| u.reshape([201, 201]));
     luxel::io::npy::write(options.out.join("u.npy"), &learnt)?;
-    let field = |title, u: &Tensor| Panel::new(title, "x", "y").field(u, -1.0..1.0, -1.0..1.0);
+    let field = |title, u: &Tensor| Panel::new(title, "x", "y").field(u, [-1.0, 1.0], [-1.0, 1.0]);
     options.draw(
         "helmholtz.png",
         &Figure::new([field("Learnt u", &learnt), field("Error", &(&learnt - &exact).abs())]),

@@ -43,7 +43,7 @@ fn main() -> Result<()> {
     let [places, times] = cole_hopf::grid();
     let learnt = solution.get("u", &concat([&places, &times], 1))?;
     let field = Panel::new("Samples and learnt u", "x", "t")
-        .field(&learnt.reshape([256, 100]), -1.0..1.0, 0.0..1.0)
+        .field(&learnt.reshape([256, 100]), [-1.0, 1.0], [0.0, 1.0])
         .points("", &x, &t);
     let (steps, estimates) = (Tensor::from(steps), Tensor::from(estimates));
     let progress = Panel::new("Viscosity", "Gauss-Newton step", "ν")

@@ -46,7 +46,7 @@ fn main() -> Result<()> {
         (stack([solution.get("u", &points)?, solution.get("v", &points)?], 1), velocity(&points));
     luxel::io::npy::write(options.out.join("velocity.npy"), &learnt.reshape([151, 201, 2]))?;
     let field = |title, values: Tensor| {
-        Panel::new(title, "x", "y").field(&values.reshape([151, 201]), -0.5..1.0, -0.5..1.5)
+        Panel::new(title, "x", "y").field(&values.reshape([151, 201]), [-0.5, 1.0], [-0.5, 1.5])
     };
     let panels = [
         field("Learnt u", learnt.at(1, 0)),

@@ -61,7 +61,11 @@ fn main() -> Result<()> {
     let distance = |u: &Tensor| (u - &exact).norm(0) / exact.norm(0);
     let drift = distance(&nudged);
     let panels = [
-        Panel::new("Learnt u", "t", "x").field(&learnt.transpose(), 0.0..end as f64, 0.0..PERIOD),
+        Panel::new("Learnt u", "t", "x").field(
+            &learnt.transpose(),
+            [0.0, end as f64],
+            [0.0, PERIOD],
+        ),
         Panel::new("Distance from the reference", "t", "relative L2 norm")
             .line("network", &t, &distance(&learnt))
             .line("a nudged start", &t, &drift)

@@ -64,8 +64,8 @@ fn main() -> Result<()> {
     let field = |title, u: &Tensor| {
         Panel::new(title, "x", "y").field(
             &is_inside.select(u, f64::NAN).reshape([201, 201]),
-            -1.0..1.0,
-            -1.0..1.0,
+            [-1.0, 1.0],
+            [-1.0, 1.0],
         )
     };
     options.draw(

@@ -135,7 +135,7 @@ fn main() -> Result<()> {
         &Figure::new([panel, Panel::new("Draws", "α", "γ").points("", &rate(0), &rate(2))]),
     )?;
 
-    options.draw("rates.png", &Figure::pairs(&["α", "β", "γ", "δ"], &draws.values.rates)?)?;
+    options.draw("rates.png", &Figure::pairs(["α", "β", "γ", "δ"], &draws.values.rates)?)?;
 
     let least =
         summary.marginals.iter().map(|row| row.effective_size).fold(f64::INFINITY, f64::min);

@@ -83,17 +83,27 @@ impl Extent {
 pub struct Ticks(pub Vec<(f64, String)>);
 
 impl Ticks {
-    /// At round values, and no more than about `most`.
+    /// At round values, and no more than about `most`. There are at least two, since one shows no scale.
     pub fn new(scale: Scale, extent: Extent, most: usize) -> Self {
+        let ticks = Self::round(scale, extent, most);
+        if ticks.len() >= 2 {
+            return Self(ticks);
+        }
+        let outermost = |most| match &Self::round(scale, extent, most)[..] {
+            [first, .., last] => Some(vec![first.clone(), last.clone()]),
+            _ => None,
+        };
+        let end = |share: f64| (share, format!("{:e}", scale.value(extent.position(share))));
+        Self((most + 1..4 * most).find_map(outermost).unwrap_or_else(|| vec![end(0.0), end(1.0)]))
+    }
+
+    fn round(scale: Scale, extent: Extent, most: usize) -> Vec<(f64, String)> {
         let values = match scale {
             Scale::Linear => linear_ticks(extent, most),
             Scale::Log => log_ticks(extent, most),
         };
         let shares = values.into_iter().map(|(x, label)| (extent.share(scale.position(x)), label));
-        let ticks: Vec<_> =
-            shares.filter(|(share, _)| (-1e-9..1.0 + 1e-9).contains(share)).collect();
-        let end = |share: f64| (share, format!("{:e}", scale.value(extent.position(share))));
-        Self(if ticks.is_empty() { vec![end(0.0), end(1.0)] } else { ticks })
+        shares.filter(|(share, _)| (-1e-9..1.0 + 1e-9).contains(share)).collect()
     }
 
     pub fn longest_label(&self) -> u32 {

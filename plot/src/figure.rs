@@ -45,7 +45,9 @@ impl Figure {
     /// # Errors
     ///
     /// Unless there are 1 to 16 names, and `draws` is `[.., draws, names]`.
-    pub fn pairs(names: &[impl AsRef<str>], draws: &Tensor) -> Result<Self> {
+    #[doc(alias = "corner")]
+    pub fn pairs(names: impl IntoIterator<Item = impl AsRef<str>>, draws: &Tensor) -> Result<Self> {
+        let names: Vec<_> = names.into_iter().collect();
         let (count, shape) = (names.len(), draws.shape());
         ensure!(
             shape.len() >= 2 && shape.last() == Some(&count),
@@ -83,6 +85,7 @@ impl Figure {
     /// | `NotFinite` | A series or a field has no value that its axes can show. |
     /// | `Config` | The extension is another, a panel is empty, a field's range is not valid, or the rows or a row's panels are not 1 to 16. |
     /// | `Io` | The folder is missing, or the file cannot be written. |
+    /// | `Transform` | A tensor has no values, as inside a compiled function. |
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         let path = path.as_ref();
         naming(path, || {

@@ -1,7 +1,5 @@
 //! What the user asks to have drawn on one pair of axes.
 
-use std::ops::Range;
-
 use luxel_core::Tensor;
 
 use crate::axis::Scale;
@@ -23,7 +21,7 @@ pub struct Panel {
     pub(crate) scales: [Scale; 2],
     pub(crate) colour_scale: Scale,
     pub(crate) series: Vec<(String, Series)>,
-    pub(crate) field: Option<(Tensor, [Range<f64>; 2])>,
+    pub(crate) field: Option<(Tensor, [[f64; 2]; 2])>,
 }
 
 #[derive(Clone, Debug)]
@@ -65,25 +63,30 @@ impl Panel {
     }
 
     /// A scatter plot of two vectors.
+    #[doc(alias = "scatter")]
     pub fn points(self, label: impl AsRef<str>, x: &Tensor, y: &Tensor) -> Self {
         self.with(label.as_ref(), Series::Points([x, y].map(Tensor::clone)))
     }
 
     /// Shades what lies between two curves, from three vectors. On a log axis, a finite `lower`
     /// that is not positive reaches the bottom of the panel.
+    #[doc(alias = "fill_between")]
     pub fn band(self, label: impl AsRef<str>, x: &Tensor, lower: &Tensor, upper: &Tensor) -> Self {
         self.with(label.as_ref(), Series::Band([x, lower, upper].map(Tensor::clone)))
     }
 
     /// The density of all the elements of `values`, so the bars' area is 1. With
     /// [`log_x`](Self::log_x), the bins are equal in the logarithm and the density is per decade.
+    /// Otherwise, for a tensor of integers, each bin spans equally many whole numbers.
     pub fn histogram(self, label: impl AsRef<str>, values: &Tensor) -> Self {
         self.with(label.as_ref(), Series::Histogram(values.clone()))
     }
 
-    /// Colours the background by `values[i, j]`, with i along x, and adds a colour bar. The cells
-    /// divide the ranges equally, on each axis's scale. A second field replaces the first.
-    pub fn field(self, values: &Tensor, x: Range<f64>, y: Range<f64>) -> Self {
+    /// Colours the background by `values[i, j]`, with i along x, and adds a colour bar. `x` and `y`
+    /// are the first cell's outer edge and the last one's, and may descend. The cells divide them
+    /// equally, on each axis's scale. A second field replaces the first.
+    #[doc(alias = "heatmap", alias = "imshow")]
+    pub fn field(self, values: &Tensor, x: [f64; 2], y: [f64; 2]) -> Self {
         Self { field: Some((values.clone(), [x, y])), ..self }
     }
 
@@ -100,6 +103,7 @@ impl Panel {
     }
 
     /// Makes the field's colour bar logarithmic.
+    #[doc(alias = "log_color")]
     pub fn log_colour(self) -> Self {
         Self { colour_scale: Scale::Log, ..self }
     }

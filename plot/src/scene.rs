@@ -1,9 +1,8 @@
 //! Reads and checks a panel's tensors, and turns them into positions on its axes.
 
-use std::ops::Range;
-
 use luxel_core::extend::ensure;
-use luxel_core::{DType, Error, NumericalFault, Result, Tensor};
+use luxel_core::internal::TensorInternals;
+use luxel_core::{DType, Device, Error, NumericalFault, Result, Tensor};
 
 use crate::axis::{Extent, Scale};
 use crate::panel::{Panel, Series};
@@ -90,7 +89,10 @@ impl Mark {
             Series::Band(curves) => {
                 band(vectors(curves, "x, lower and upper")?, [x_scale, y_scale])
             }
-            Series::Histogram(values) => histogram(&positions(values, x_scale)?, y_scale),
+            Series::Histogram(values) => {
+                let is_whole = !values.dtype().is_float() && x_scale == Scale::Linear;
+                histogram(&positions(values, x_scale)?, is_whole, y_scale)
+            }
         };
         let has_point = mark.points().any(|point| is_finite(&point));
         if has_point { Ok(mark) } else { Err(nothing_to_show(&[x_scale, y_scale])) }
@@ -107,12 +109,12 @@ impl Mark {
 }
 
 impl Field {
-    fn new(values: &Tensor, ranges: &[Range<f64>; 2], panel: &Panel) -> Result<Self> {
+    fn new(values: &Tensor, ranges: &[[f64; 2]; 2], panel: &Panel) -> Result<Self> {
         let shape = values.shape();
         ensure!(shape.len() == 2, Shape, "expected values of shape [x, y], got {shape:?}");
         let edges = |axis: usize, name: &str| -> Result<[f64; 2]> {
-            let (range, scale) = (&ranges[axis], panel.scales[axis]);
-            let [first, last] = [range.start, range.end].map(|end| scale.position(end));
+            let (range, scale) = (ranges[axis], panel.scales[axis]);
+            let [first, last] = range.map(|end| scale.position(end));
             ensure!(
                 first.is_finite() && last.is_finite() && first != last,
                 Config,
@@ -141,12 +143,13 @@ fn band([x, lower, upper]: [Vec<f64>; 3], [x_scale, y_scale]: [Scale; 2]) -> Mar
     Mark::Band(pieces(&rows, |row| row.iter().all(|x| x.is_finite())).map(curves).collect())
 }
 
-fn histogram(positions: &[f64], y_scale: Scale) -> Mark {
+fn histogram(positions: &[f64], is_whole: bool, y_scale: Scale) -> Mark {
     let finite = || positions.iter().copied().filter(|x| x.is_finite());
     let Some(extent) = Extent::of(finite()) else { return Mark::Bars(Vec::new()) };
     let total = finite().count() as f64;
     // Rice's rule.
     let bins = ((2.0 * total.cbrt()).ceil() as usize).min(MAX_BINS);
+    let (extent, bins) = if is_whole { whole_bins(positions, bins) } else { (extent, bins) };
     let mut counts = vec![0_usize; bins];
     for x in finite() {
         counts[((extent.share(x) * bins as f64) as usize).min(bins - 1)] += 1;
@@ -157,6 +160,16 @@ fn histogram(positions: &[f64], y_scale: Scale) -> Mark {
         [(edge(bin), y_scale.position(0.0)), (edge(bin + 1), y_scale.position(density))]
     };
     Mark::Bars((0..bins).map(bar).collect())
+}
+
+/// At most `most` bins that span equally many whole numbers. Any others would show a false comb.
+fn whole_bins(values: &[f64], most: usize) -> (Extent, usize) {
+    let low = values.iter().copied().fold(f64::INFINITY, f64::min);
+    let numbers = values.iter().copied().fold(low, f64::max) - low + 1.0;
+    let width = (numbers / most as f64).ceil();
+    let bins = (numbers / width).ceil();
+    let extent = Extent::of([low - 0.5, low - 0.5 + bins * width]);
+    (extent.expect("integers are finite"), bins as usize)
 }
 
 fn is_finite((x, y): &Point) -> bool {
@@ -186,7 +199,9 @@ fn vectors<const N: usize>(tensors: &[Tensor; N], names: &str) -> Result<[Vec<f6
 fn positions(values: &Tensor, scale: Scale) -> Result<Vec<f64>> {
     let shape = values.shape();
     ensure!(!values.is_empty(), Shape, "expected at least one element, got the shape {shape:?}");
-    Ok(values.cast(DType::F64).to_vec()?.into_iter().map(|x| scale.position(x)).collect())
+    // A cast on a GPU would take its memory, and panic if there is none.
+    let values = values.moved(Device::Cpu)?.cast(DType::F64).to_vec()?;
+    Ok(values.into_iter().map(|x| scale.position(x)).collect())
 }
 
 fn requirement(scales: &[Scale]) -> &'static str {

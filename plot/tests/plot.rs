@@ -164,18 +164,44 @@ fn a_histogram_shows_densities() {
 }
 
 #[test]
+fn a_histogram_of_evenly_spread_integers_is_flat() {
+    // Rice's rule alone gives 20 and 15 bins, which these integers would fill unevenly.
+    for (numbers, repeats, bins) in [(6, 160, 6), (40, 10, 14)] {
+        let heights =
+            Svg::of(axes().histogram("", &Tensor::arange(numbers).tile([repeats]))).bar_heights();
+        assert_eq!(heights.len(), bins);
+        assert!(heights[..bins - 1].iter().all(|&height| height == heights[0]), "{heights:?}");
+    }
+    for values in [Tensor::from([7_i64]), Tensor::from([i64::MIN, i64::MAX]), [true, false].into()]
+    {
+        assert_eq!(Svg::of(axes().histogram("", &values)).bar_heights().len(), values.len());
+    }
+}
+
+#[test]
+fn a_legend_avoids_a_line_between_its_points() {
+    let x = vector([0.0, 1.0]);
+    let svg =
+        Svg::of(axes().line("top", &x, &vector([1.0, 1.0])).line("", &x, &vector([0.0, 0.0])));
+    let heights = svg.each("text", |node| {
+        (node.text()?.trim() == "top").then_some(node.attribute("y")?.parse::<f64>().ok()?)
+    });
+    assert!((250.0..450.0).contains(&heights[0]), "{heights:?}");
+}
+
+#[test]
 fn a_field_has_its_first_axis_along_x_and_a_colour_bar() {
     let values = Tensor::from([[100.0, f64::NAN], [700.0, 100.0]]);
-    let panel = axes().field(&values, 0.0..1.0, 0.0..1.0);
+    let panel = axes().field(&values, [0.0, 1.0], [0.0, 1.0]);
     let png = Png::of(&Figure::new([panel.clone()]));
     assert_eq!(png.at(150, 280), LOWEST_COLOUR);
     assert_eq!(png.at(400, 280), HIGHEST_COLOUR);
     assert_eq!(png.at(150, 100), [255; 3]);
     Svg::of(panel).assert_has(&["100", "400", "700"]);
 
-    let reversed = Png::of(&Figure::new([axes().field(&values, 1.0..0.0, 0.0..1.0)]));
+    let reversed = Png::of(&Figure::new([axes().field(&values, [1.0, 0.0], [0.0, 1.0])]));
     assert_eq!(reversed.at(150, 280), HIGHEST_COLOUR);
-    let errors = axes().field(&Tensor::from([[1e-9, 0.0, 1e-5]]), 0.0..1.0, 0.0..1.0);
+    let errors = axes().field(&Tensor::from([[1e-9, 0.0, 1e-5]]), [0.0, 1.0], [0.0, 1.0]);
     Svg::of(errors.log_colour()).assert_has(&["1e-9", "1e-7", "1e-5"]);
 }
 
@@ -193,23 +219,43 @@ fn rows_may_differ_in_length() {
 #[test]
 fn a_pair_plot_pools_the_chains() {
     let draws = Rng::new(0).normal([2, 4, 3]);
-    let svg = Svg::of_figure(&Figure::pairs(&["α", "β", "γ"], &draws).unwrap());
+    let svg = Svg::of_figure(&Figure::pairs(["α", "β", "γ"], &draws).unwrap());
     assert_eq!(svg.each("circle", |_| Some(())).len(), 3 * 8);
     assert!(svg.bar_heights().len() >= 3 * 2);
     svg.assert_has(&["α", "β", "γ"]);
 
-    let error = Figure::pairs(&["α", "β"], &draws).unwrap_err();
+    let error = Figure::pairs(["α", "β"], &draws).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Shape);
     assert!(error.to_string().contains("[2, 4, 3]"), "{error}");
-    let too_many = Figure::pairs(&["x"; 17], &Tensor::zeros([4, 17], DType::F32));
+    let too_many = Figure::pairs(["x"; 17], &Tensor::zeros([4, 17], DType::F32));
     assert_eq!(too_many.unwrap_err().kind(), ErrorKind::Config);
+}
+
+#[test]
+fn a_narrow_axis_has_two_ticks_to_show_its_scale() {
+    let draws = vector([-3.5e-6, 3.5e-6]).unsqueeze(1);
+    Svg::of_figure(&Figure::pairs(["α"], &draws).unwrap()).assert_has(&["-2e-6", "2e-6"]);
+}
+
+#[test]
+fn long_text_stays_in_its_panel() {
+    let text = "A rather long text about the validation loss of a model, in units of the noise";
+    let x = vector([0.0, 1.0]);
+    let short = axes().line("", &x, &x);
+    let long = Panel::new(text, text, text).line(text, &x, &x);
+    let [plain, crowded] = [&short, &long]
+        .map(|corner| Png::of(&Figure::new([corner.clone(), short.clone()]).row([short.clone()])));
+    let pixels = (0..1100).flat_map(|x| (0..800).map(move |y| (x, y)));
+    let mut outside = pixels.filter(|&(x, y)| x >= 550 || y >= 400);
+    assert!(outside.all(|(x, y)| plain.at(x, y) == crowded.at(x, y)));
+    Svg::of(long).assert_has(&[text]);
 }
 
 #[test]
 fn columns_and_every_element_type_draw_alike() {
     let x = vector([0.0, 1.0, 4.0]);
     let expected = Svg::of(axes().line("", &x, &x)).0;
-    for dtype in [DType::F32, DType::F16, DType::I64, DType::U8] {
+    for dtype in [DType::F32, DType::F16, DType::BF16, DType::I64, DType::U8] {
         assert_eq!(Svg::of(axes().line("", &x.cast(dtype).unsqueeze(1), &x)).0, expected);
     }
 }
@@ -239,7 +285,7 @@ fn extreme_and_constant_data_get_ticks_and_stay_in_the_picture() {
     let mut figure_of_lines = Vec::new();
     for x in ends.map(vector) {
         let linear = axes().line("", &x, &x).points("", &x, &x).band("", &x, &x, &x);
-        let field = axes().field(&x.unsqueeze(0), 0.0..1.0, 0.0..1.0);
+        let field = axes().field(&x.unsqueeze(0), [0.0, 1.0], [0.0, 1.0]);
         let mut panels = vec![linear.clone(), axes().histogram("", &x), field.clone()];
         if x.max(..).item().unwrap() > 0.0 {
             let histogram = axes().histogram("", &x).log_x().log_y();
@@ -267,15 +313,19 @@ fn bad_data_is_an_error_that_names_the_series() {
         (axes().points("", &square, &square), ErrorKind::Shape, "[[2, 2], [2, 2]]"),
         (axes().band("", &x, &x, &square), ErrorKind::Shape, "x, lower and upper"),
         (axes().histogram("", &empty), ErrorKind::Shape, "at least one element"),
-        (axes().field(&x, 0.0..1.0, 0.0..1.0), ErrorKind::Shape, "field: expected values"),
+        (axes().field(&x, [0.0, 1.0], [0.0, 1.0]), ErrorKind::Shape, "field: expected values"),
         (axes().line("", &x, &nan), ErrorKind::NotFinite, "finite"),
         (axes().histogram("", &nan), ErrorKind::NotFinite, "finite"),
         (axes().points("", &x, &-&x).log_y(), ErrorKind::NotFinite, "positive on a log axis"),
         (axes().band("", &x, &-&x, &-&x).log_y(), ErrorKind::NotFinite, "positive"),
-        (axes().field(&square, 0.0..1.0, 0.0..1.0).log_colour(), ErrorKind::NotFinite, "positive"),
-        (axes().field(&square, 0.0..0.0, 0.0..1.0), ErrorKind::Config, "range of x"),
-        (axes().field(&square, 0.0..1.0, 0.0..f64::NAN), ErrorKind::Config, "range of y"),
-        (axes().field(&square, 0.0..1.0, 0.0..1.0).log_x(), ErrorKind::Config, "positive"),
+        (
+            axes().field(&square, [0.0, 1.0], [0.0, 1.0]).log_colour(),
+            ErrorKind::NotFinite,
+            "positive",
+        ),
+        (axes().field(&square, [0.0, 0.0], [0.0, 1.0]), ErrorKind::Config, "range of x"),
+        (axes().field(&square, [0.0, 1.0], [0.0, f64::NAN]), ErrorKind::Config, "range of y"),
+        (axes().field(&square, [0.0, 1.0], [0.0, 1.0]).log_x(), ErrorKind::Config, "positive"),
         (axes(), ErrorKind::Config, "an empty panel"),
     ];
     for (panel, kind, part) in cases {
@@ -285,6 +335,13 @@ fn bad_data_is_an_error_that_names_the_series() {
         assert!(message.contains(part) && message.contains("panel \"Title\""), "{message}");
     }
     assert_eq!(saved(&Figure::new([]), "plot.png").unwrap_err().kind(), ErrorKind::Config);
+}
+
+#[test]
+fn a_tensor_without_values_is_an_error() {
+    let draw = |x: &Tensor| saved(&Figure::new([axes().line("", x, x)]), "plot.svg").map(drop);
+    let error = luxel_core::extend::trace(draw, &vector([0.0, 1.0])).unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Transform, "{error}");
 }
 
 #[test]
@@ -300,6 +357,11 @@ fn a_bad_path_is_an_error_and_a_failure_keeps_the_old_file() {
     assert!(error.to_string().contains("missing"), "{error}");
 
     let folder = tempfile::tempdir().unwrap();
+    let taken = folder.path().join("folder.png");
+    fs::create_dir(&taken).unwrap();
+    let error = figure.save(&taken).unwrap_err();
+    assert!(error.kind() == ErrorKind::Io && error.to_string().contains("folder.png"), "{error}");
+
     let path = folder.path().join("plot.svg");
     fs::write(&path, "old").unwrap();
     assert!(Figure::new([axes()]).save(&path).is_err());

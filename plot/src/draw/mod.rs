@@ -9,11 +9,12 @@ use plotters::coord::Shift;
 use plotters::prelude::*;
 
 use crate::axis::Ticks;
-use crate::scene::{Mark, Scene};
+use crate::scene::{Mark, Point, Scene};
 
 pub const FONT: &str = "DejaVu Sans";
-const TEXT: (&str, u32) = (FONT, 32);
-const TITLE: (&str, u32) = (FONT, 38);
+const TEXT: Font = (FONT, 32);
+const TITLE: Font = (FONT, 38);
+const MIN_FONT_SIZE: u32 = 16;
 
 const DIGIT_WIDTH: u32 = 18;
 const TICK_SIZE: u32 = 8;
@@ -21,7 +22,9 @@ const MARGIN: u32 = 30;
 const TITLE_HEIGHT: u32 = 64;
 const X_LABELS_HEIGHT: u32 = 90;
 const COLOUR_BAR_WIDTH: u32 = 30;
+const LEGEND_MARK_WIDTH: u32 = 40;
 
+type Font = (&'static str, u32);
 type Area<B> = DrawingArea<B, Shift>;
 type Chart<'a, B> = ChartContext<'a, B, Cartesian2d<Ticks, Ticks>>;
 type Drawn<B, T = ()> = Result<T, DrawingAreaErrorKind<<B as DrawingBackend>::ErrorType>>;
@@ -92,9 +95,13 @@ fn draw_panel<B: DrawingBackend>(
     }
     let (area, _) = area.split_horizontally(width);
     let (top, area) = area.split_vertically(TITLE_HEIGHT);
-    top.margin(16, 0, y_labels_width, 0).titled(&panel.title, TITLE)?;
-
     let inner_width = width.saturating_sub(y_labels_width + 2 * MARGIN);
+    let inner_height = height - TITLE_HEIGHT - X_LABELS_HEIGHT - MARGIN;
+    let title_font = fitting(&top, TITLE, [(&panel.title, inner_width + MARGIN)])?;
+    top.margin(16, 0, y_labels_width, 0).titled(&panel.title, title_font)?;
+
+    let axis_font =
+        fitting(&area, TEXT, panel.axis_labels.iter().zip([inner_width, inner_height]))?;
     let mut chart = ChartBuilder::on(&area)
         .margin(MARGIN)
         .margin_top(0)
@@ -110,6 +117,7 @@ fn draw_panel<B: DrawingBackend>(
         .set_all_tick_mark_size(TICK_SIZE)
         .axis_style(BLACK.stroke_width(2))
         .label_style(TEXT)
+        .axis_desc_style(axis_font)
         .x_desc(&panel.axis_labels[0])
         .y_desc(&panel.axis_labels[1])
         .draw()?;
@@ -118,15 +126,31 @@ fn draw_panel<B: DrawingBackend>(
     if panel.series.iter().any(|(label, _)| !label.is_empty()) {
         // Over a field, some marks are white.
         let background = if scene.field.is_some() { RGBColor(200, 200, 200) } else { WHITE };
+        let room = inner_width.saturating_sub(LEGEND_MARK_WIDTH + MARGIN);
+        let font = fitting(&area, TEXT, panel.series.iter().map(|(label, _)| (label, room)))?;
         chart
             .configure_series_labels()
             .position(emptiest_place(scene))
-            .legend_area_size(40)
-            .label_font(TEXT)
+            .legend_area_size(LEGEND_MARK_WIDTH)
+            .label_font(font)
             .background_style(background.mix(0.8))
             .draw()?;
     }
     Ok(())
+}
+
+/// The font, made smaller if some text would be longer than its room.
+fn fitting<'a, B: DrawingBackend>(
+    area: &Area<B>,
+    font: Font,
+    texts: impl IntoIterator<Item = (&'a String, u32)>,
+) -> Drawn<B, Font> {
+    let mut size = font.1;
+    for (text, room) in texts {
+        let (length, _) = area.estimate_text_size(text, &font.into())?;
+        size = size.min(font.1 * room / length.max(1));
+    }
+    Ok((font.0, size.max(MIN_FONT_SIZE)))
 }
 
 fn draw_colour_bar<B: DrawingBackend>(ticks: Ticks, area: &Area<B>) -> Drawn<B> {
@@ -137,7 +161,7 @@ fn draw_colour_bar<B: DrawingBackend>(ticks: Ticks, area: &Area<B>) -> Drawn<B> 
     chart.configure_mesh().disable_mesh().set_all_tick_mark_size(TICK_SIZE).label_style(TEXT).draw()
 }
 
-/// Where a legend hides the fewest points.
+/// Where a legend hides the least.
 fn emptiest_place(scene: &Scene) -> SeriesLabelPosition {
     use SeriesLabelPosition::*;
     let places = [
@@ -150,7 +174,24 @@ fn emptiest_place(scene: &Scene) -> SeriesLabelPosition {
     ];
     let hidden = |&(_, x, y): &(_, f64, f64)| {
         let points = scene.marks.iter().flat_map(Mark::points).map(|point| scene.shares(point));
-        points.filter(|at| (at.0 - x).abs() < 0.15 && (at.1 - y).abs() < 0.1).count()
+        let drawn = points.chain(along_lines(scene));
+        drawn.filter(|at| (at.0 - x).abs() < 0.15 && (at.1 - y).abs() < 0.1).count()
     };
     places.into_iter().min_by_key(hidden).map_or(UpperRight, |place| place.0)
+}
+
+/// Places between the points of each line, so that a legend avoids a long segment too.
+fn along_lines<'a>(scene: &'a Scene) -> impl Iterator<Item = Point> + 'a {
+    const SPACING: f64 = 0.05;
+    let pieces = scene.marks.iter().flat_map(|mark| match mark {
+        Mark::Line(pieces) => &pieces[..],
+        _ => &[],
+    });
+    pieces.flat_map(|piece| piece.windows(2)).flat_map(|ends| {
+        let (start, end) = (scene.shares(ends[0]), scene.shares(ends[1]));
+        let (across, up) = (end.0 - start.0, end.1 - start.1);
+        let parts = (across.hypot(up) / SPACING) as usize;
+        let shares = (1..parts).map(move |part| part as f64 / parts as f64);
+        shares.map(move |share| (start.0 + share * across, start.1 + share * up))
+    })
 }
