@@ -3,6 +3,7 @@
 mod arrays_and_graphs;
 mod custom_layer;
 mod custom_optimiser;
+mod densities;
 mod ensemble;
 mod error_bars;
 mod events_and_noise;
@@ -12,6 +13,7 @@ mod inverse_problem;
 mod kdv;
 mod loops;
 mod own_traits;
+mod plots;
 mod polynomial;
 mod simulation;
 mod stored;

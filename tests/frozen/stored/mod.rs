@@ -1,11 +1,13 @@
-//! Files that released versions wrote, which every later Luxel must open whole.
+//! Files that released versions wrote or read, which every later Luxel must open whole.
 
 mod half_precision;
+mod matlab;
 mod minimiser;
 mod model;
 mod pinn;
 mod scientific_layers;
 mod serde_form;
+mod shards;
 mod trees;
 
 use std::path::{Path, PathBuf};
