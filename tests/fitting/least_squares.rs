@@ -206,6 +206,49 @@ fn a_simulation_that_blows_up_at_a_trial_only_shortens_the_step() -> Result<()> 
 }
 
 #[test]
+fn a_vector_minus_a_column_is_refused() {
+    let (t, y) = (Tensor::from([1.0, 2.0, 3.0]), Tensor::from([2.0, 4.0, 6.5]));
+    let forms: [fn(Tensor, &Tensor) -> Tensor; 4] =
+        [|p, y| p - y, |p, y| (y - p) / 0.1, |p, y| -(p - y) / y, |p, y| 2.0 * (p + -y)];
+    for data in [(t.clone(), y.unsqueeze(1)), (t.unsqueeze(1), y.clone())] {
+        for form in forms {
+            let (t, y) = data.clone();
+            let given = LeastSquares::new(move |x: &Tensor, (t, y): &Data| Ok(form(x * t, y)));
+            let captured = LeastSquares::new(move |x: &Tensor, ()| Ok(form(x * &t, &y)));
+            let start = Tensor::from(1.0);
+            for error in [given.fit(&start, &data).err(), captured.solve(&start, &()).err()] {
+                let error = error.expect("the fit is refused");
+                assert_eq!(error.kind(), luxel::ErrorKind::Shape);
+                assert!(error.to_string().contains("[3] and [3, 1] broadcast"), "{error}");
+            }
+        }
+    }
+}
+
+#[test]
+fn square_residuals_that_are_meant_are_fitted() -> Result<()> {
+    let (y, start) = (Tensor::from([1.0, 2.0, 6.0]), Tensor::from([0.0, 1.0, 2.0]));
+    let solve = |f: fn(&Tensor, &Tensor) -> Tensor, data: &Tensor| {
+        LeastSquares::new(move |x, data| Ok(f(x, data))).solve(&start, data)
+    };
+    let outer = solve(|x, products| x.unsqueeze(1) * x - products, &(y.unsqueeze(1) * &y))?;
+    assert_close(&outer, &y, 1e-8);
+    let replicates = solve(|x, rows| x - rows, &stack([&y - 1.0, y.clone(), &y + 1.0], 0))?;
+    assert_close(&replicates, &y, 1e-8);
+    let row = solve(|x, y| x.unsqueeze(0) - y.unsqueeze(1), &y)?;
+    assert_close(&row, &y.full_like(3.0), 1e-8);
+
+    let pairs = Tensor::from([[1.0, 0.0, 0.0], [0.0, 1.0, 0.0], [0.0, 0.0, 1.0]]);
+    let mask = pairs.clone();
+    let masked = LeastSquares::new(move |x: &Tensor, y: &Tensor| Ok((x - y.unsqueeze(1)) * &mask));
+    assert_close(&masked.solve(&start, &y)?, &y, 1e-8);
+    let weighted = LeastSquares::new(|x: &Tensor, y: &Tensor| Ok(x - y.unsqueeze(1)))
+        .weights(move |_| Ok(pairs.clone()));
+    assert_close(&weighted.solve(&start, &y)?, &y, 1e-8);
+    Ok(())
+}
+
+#[test]
 fn a_failure_says_why() -> Result<()> {
     let (data, start) = (noisy_plane(), Tensor::zeros([3], F64));
     assert_fault(

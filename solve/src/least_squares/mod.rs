@@ -1,6 +1,7 @@
 //! Nonlinear least squares.
 
 mod covariance;
+mod crossed;
 mod damped;
 mod envelope;
 mod fit;
@@ -59,7 +60,8 @@ pub struct LeastSquares<X = Tensor, D = ()> {
 }
 
 impl<X: Tree + Send + Sync + 'static, D: Tree + Send + Sync + 'static> LeastSquares<X, D> {
-    /// `residuals` gives a tensor of any shape, in the parameters' type.
+    /// `residuals` gives a tensor of any shape, in the parameters' type. A fit refuses a difference of predictions
+    /// and data in which a vector `[n]` and a column `[n, 1]` have broadcast to `[n, n]`.
     pub fn new(residuals: impl Fn(&X, &D) -> Result<Tensor> + Send + Sync + 'static) -> Self {
         let options = Options {
             bounds: Bounds::new(),

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use luxel_ad::grad;
-use luxel_core::extend::ensure;
+use luxel_core::extend::{ensure, trace};
 use luxel_core::{Result, Tensor};
 
 use super::Robust;
+use super::crossed::is_crossed;
 use crate::bounds::Bounds;
 use crate::function::{Function, Shared};
 use crate::unknowns::with_unknowns;
@@ -32,9 +33,28 @@ pub struct Problem<X, D> {
 }
 
 impl<X: Shared, D: Shared> Problem<X, D> {
+    fn unweighted(&self, x: &Tensor, (like, data): &(X, D)) -> Result<Tensor> {
+        (self.residuals)(&with_unknowns(like, x)?, data)
+    }
+
+    fn refuse_crossed(&self, shape: &[usize], x: &Tensor, context: &(X, D)) -> Result<()> {
+        if let [n, columns] = *shape
+            && n == columns
+            && n > 1
+        {
+            let argument = (x.clone(), context.clone());
+            ensure!(
+                !is_crossed(&trace(|(x, context)| self.unweighted(x, context), &argument)?),
+                Shape,
+                "the residuals compare every prediction with every measurement, since shapes [{n}] and [{n}, 1] broadcast to {shape:?}; call squeeze(1) on the column"
+            );
+        }
+        Ok(())
+    }
+
     /// The weighted residuals, and whether each has a weight at all.
-    pub fn weighted(&self, x: &Tensor, (like, data): &(X, D)) -> Result<(Tensor, Tensor)> {
-        let r = (self.residuals)(&with_unknowns(like, x)?, data)?;
+    pub fn weighted(&self, x: &Tensor, context: &(X, D)) -> Result<(Tensor, Tensor)> {
+        let r = self.unweighted(x, context)?;
         let (shape, dtype) = (r.shape(), x.dtype());
         ensure!(
             r.dtype() == dtype,
@@ -43,7 +63,12 @@ impl<X: Shared, D: Shared> Problem<X, D> {
             r.dtype()
         );
         ensure!(!r.is_empty(), Shape, "there are no residuals: their shape is {shape:?}");
-        let Some(weights) = self.weights.as_ref().map(|weights| weights(data)).transpose()? else {
+        let weights = self.weights.as_ref().map(|weights| weights(&context.1)).transpose()?;
+        // A weight for each pair makes sense of every prediction minus every measurement.
+        if weights.as_ref().is_none_or(|weights| weights.shape() != shape) {
+            self.refuse_crossed(shape, x, context)?;
+        }
+        let Some(weights) = weights else {
             return Ok((r.flatten_from(0), r.ones_like().flatten_from(0).equal(1.0)));
         };
         let own = weights.shape();
