@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use luxel_core::internal::{
     Attempt, Call, CustomRules, Meaning, Operator, Recording, Rule, Spec, SpecRef, TensorInternals,
-    attempt, seal,
+    attempt, counted, seal,
 };
 use luxel_core::{Error, ErrorKind, Result, Tensor, ensure};
 
@@ -202,7 +202,7 @@ fn check<'a>(
     expected: impl ExactSizeIterator<Item = SpecRef<'a>>,
 ) -> Result<()> {
     let (given, count) = (results.len(), expected.len());
-    ensure!(given == count, Structure, "expected {count} results, got {given}");
+    ensure!(given == count, Structure, "expected {}, got {given}", counted(count, "result"));
     for (index, (result, expected)) in results.zip(expected).enumerate() {
         let given = result.map_or(expected, Tensor::spec);
         ensure!(given == expected, Shape, "result {index} must be {expected}, got {given}");

@@ -9,6 +9,7 @@ use crate::deferred::Deferred;
 use crate::error::{OrPanic, Result};
 use crate::internals::TensorInternals;
 use crate::trace::Node;
+use crate::wording::counted;
 
 /// An immutable array whose element type, shape and device are run-time data.
 ///
@@ -74,8 +75,9 @@ impl Tensor {
     /// Views share their elements, but the allocation of a handle would abort if it failed.
     pub(crate) fn check_room_for_views(operation: &str, count: usize) -> Result<()> {
         // Under a transform, a view may be both a slice and a reshape.
-        check_room(count, 2 * Self::HANDLE_BYTES)
-            .map_err(|error| error.during(format_args!("{operation} into {count} tensors")))
+        check_room(count, 2 * Self::HANDLE_BYTES).map_err(|error| {
+            error.during(format_args!("{operation} into {}", counted(count, "tensor")))
+        })
     }
 
     pub(crate) fn new(value: Value, node: Option<Node>) -> Self {
@@ -102,7 +104,7 @@ impl Tensor {
     #[track_caller]
     pub fn dims<const N: usize>(&self) -> [usize; N] {
         let shape = self.shape();
-        assert!(shape.len() == N, "dims: expected {N} axes, got shape {shape:?}");
+        assert!(shape.len() == N, "dims: expected {}, got shape {shape:?}", counted(N, "axis"));
         std::array::from_fn(|axis| shape[axis])
     }
 

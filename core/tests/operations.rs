@@ -115,7 +115,7 @@ fn einsum_says_what_is_wrong() {
     let a = counting(&[2, 3]);
     for (notation, cause) in [
         ("ij,ji", r#""j" has lengths 3 and 2 in shapes [[2, 3], [2, 3]]"#),
-        ("ij", "it has 1 operands, but got 2"),
+        ("ij", "it has 1 operand, but got 2"),
         ("ijk,ij", "does not name the axes of shape [2, 3]"),
         ("ij,ij->k", "must occur once there, and in an operand"),
         ("i.j,ij", "may hold only letters"),

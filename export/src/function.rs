@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use luxel_compile::internal::{Decompose, Opcode, Portable};
 use luxel_core::internal::{
-    Call, Recording, TensorInternals, exporting, hide_derivatives, inside_layer,
+    Call, Recording, TensorInternals, counted, exporting, hide_derivatives, inside_layer,
 };
 use luxel_core::{Error, ErrorKind, Layer, Mode, Params, Result, State, Tensor, Tree, ensure};
 
@@ -170,7 +170,12 @@ fn with_stem(stem: &str, mut leaves: Named) -> Named {
 fn renamed(leaves: Named, names: Option<&[String]>, role: &str) -> Result<Named> {
     let Some(names) = names else { return Ok(leaves) };
     let (expected, given) = (leaves.len(), names.len());
-    ensure!(expected == given, Config, "expected {expected} {role} names, got {given}");
+    ensure!(
+        expected == given,
+        Config,
+        "expected {}, got {given}",
+        counted(expected, &format!("{role} name"))
+    );
     Ok(names.iter().cloned().zip(leaves.into_iter().map(|(_, x)| x)).collect())
 }
 

@@ -6,6 +6,7 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::Path;
 
+use luxel_core::internal::counted;
 use luxel_core::{Error, ErrorKind, Result, ensure};
 pub use replace::{remove_abandoned_drafts, replace};
 
@@ -66,7 +67,9 @@ impl<R: Read> Source<R> {
         ensure!(
             extra == 0,
             Format,
-            "the file goes on for {extra} bytes after the {len} bytes of data that it declares"
+            "the file goes on for {} after the {} of data that it declares",
+            counted(extra, "byte"),
+            counted(len, "byte")
         );
         Ok(())
     }
@@ -76,7 +79,8 @@ impl<R: Read> Source<R> {
         ensure!(
             len <= remaining,
             Format,
-            "the file is truncated: {part} takes {len} bytes, but only {remaining} are there"
+            "the file is truncated: {part} takes {}, but has only {remaining}",
+            counted(len, "byte")
         );
         Ok(())
     }

@@ -11,7 +11,7 @@ use std::io::Read;
 use std::path::Path;
 
 use flate2::read::MultiGzDecoder;
-use luxel_core::internal::TensorInternals;
+use luxel_core::internal::{TensorInternals, counted};
 use luxel_core::{DType, Result, Tensor, ensure};
 
 #[cfg(doc)]
@@ -68,7 +68,8 @@ pub fn read_labels(path: impl AsRef<Path>, classes: usize) -> Result<Tensor> {
             ensure!(
                 is_class,
                 Index,
-                "label {label} at position {position} is out of range for {classes} classes"
+                "label {label} at position {position} is out of range for {}",
+                counted(classes, "class")
             );
         }
         Ok(labels)
@@ -185,7 +186,8 @@ fn read_data(reader: &mut dyn Read, shape: &[usize], len: usize) -> Result<Vec<u
     ensure!(
         is_complete,
         Format,
-        "the file goes on after the {len} bytes that its shape {shape:?} and element type declare"
+        "the file goes on after the {} that its shape {shape:?} and element type declare",
+        counted(len, "byte")
     );
     Ok(data)
 }
@@ -195,7 +197,8 @@ fn read_part(reader: &mut dyn Read, len: usize, part: &str) -> Result<Vec<u8>> {
     ensure!(
         bytes.len() == len,
         Format,
-        "the file is truncated: {part} takes {len} bytes, but only {} are there",
+        "the file is truncated: {part} takes {}, but has only {}",
+        counted(len, "byte"),
         bytes.len()
     );
     Ok(bytes)

@@ -53,8 +53,8 @@ fn a_wrong_header_or_checksum_names_its_cause() {
     for (bytes, cause) in [
         (b"<html>".to_vec(), "not an IDX file"),
         (file(0x0a, &[1], &[1]), "0x0a is not an element type"),
-        (file(0x08, &[1], &[1, 2]), "goes on after the 1 bytes"),
-        (file(0x08, &[u32::MAX, 1 << 20], &[1]), "but only 1 are there"),
+        (file(0x08, &[1], &[1, 2]), "goes on after the 1 byte that"),
+        (file(0x08, &[u32::MAX, 1 << 20], &[1]), "but has only 1"),
         (file(0x0e, &[u32::MAX; 3], &[]), "impossible shape"),
         (damaged, "corrupt"),
     ] {

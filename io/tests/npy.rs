@@ -94,12 +94,12 @@ fn what_no_tensor_can_hold_is_named() {
 #[test]
 fn a_lying_file_is_refused() {
     for (bytes, message) in [
-        (file("'<f4'", "(1000000, 1000000)", &[0; 4]), "takes 4000000000000 bytes, but only 4"),
+        (file("'<f4'", "(1000000, 1000000)", &[0; 4]), "takes 4000000000000 bytes, but has only 4"),
         (file("'<f4'", "(4294967296, 4294967296)", &[]), "impossible shape"),
         (file("'<f4'", "(0, 4294967296, 4294967296)", &[]), "impossible shape"),
         (file("'<f4'", "(99999999999999999999,)", &[]), "the length of an axis"),
         (file("'<f4'", "(-1,)", &[]), "the length of an axis"),
-        (file("'<f4'", "()", &[0; 5]), "goes on for 1 bytes"),
+        (file("'<f4'", "()", &[0; 5]), "goes on for 1 byte after"),
         (file("'|u1'", &format!("({})", "1,".repeat(65)), &[0]), "64 axes, not 65"),
         (file("'|u1'", "(), 'shape': ()", &[0]), "\"shape\" twice"),
         (with_header("{'descr': '<f4', 'shape': ()}", &[0; 4]), "lacks \"fortran_order\""),

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use luxel_core::internal::counted;
 use luxel_core::{Mode, Params, Result, Rng, State, Tensor, Tree, ensure};
 use luxel_weight_init::Init;
 
@@ -202,7 +203,7 @@ impl MultiHeadAttention {
 
 impl Leaf for MultiHeadAttention {
     fn label(&self) -> String {
-        format!("MultiHeadAttention({}, {} heads)", self.width, self.heads)
+        format!("MultiHeadAttention({}, {})", self.width, counted(self.heads, "head"))
     }
 
     fn params(&self) -> Vec<Declared> {

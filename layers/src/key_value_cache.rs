@@ -1,7 +1,7 @@
 //! The keys and values that attention has seen, for decoding a token at a time.
 
 use luxel_ad::extend::checked;
-use luxel_core::internal::TensorInternals;
+use luxel_core::internal::{TensorInternals, counted};
 use luxel_core::{DType, Error, ErrorKind, Result, Tensor, Tree, ensure};
 
 use crate::functional::{AttentionOptions, attend_unpadded, check_attention};
@@ -105,13 +105,15 @@ impl KeyValueCache {
         ensure!(
             count <= capacity,
             Shape,
-            "the key-value cache is full: its capacity is {capacity} tokens, and {count} came at once"
+            "the key-value cache is full: its capacity is {}, and {count} came at once",
+            counted(capacity, "token")
         );
         let has_room = self.length.less_equal((capacity - count) as f64);
         checked(&new.map(Tensor::clone), &has_room, &self.length, move |length| {
             let message = format!(
-                "the key-value cache is full: it holds {} of {capacity} tokens, and {count} more came",
-                length.item()?
+                "the key-value cache is full: it holds {} of {}, and {count} more came",
+                length.item()?,
+                counted(capacity, "token")
             );
             Ok(Error::new(ErrorKind::Shape, message))
         })

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use luxel_core::internal::axis_len;
+use luxel_core::internal::{axis_len, counted};
 use luxel_core::{Params, Result, State, Tensor, ensure};
 
 use crate::leaf::{Leaf, leaf_layers};
@@ -64,7 +64,8 @@ impl Leaf for Reshape {
         ensure!(
             x.shape()[1..].iter().product::<usize>() == len,
             Shape,
-            "expected samples of {len} elements, got shape {:?}",
+            "expected samples of {}, got shape {:?}",
+            counted(len, "element"),
             x.shape()
         );
         Ok(x.reshape([&[batch], &self.0[..]].concat()))

@@ -246,7 +246,7 @@ impl<Y: Tree + Send + Sync + 'static, P: Tree + Send + Sync + 'static> Ode<Y, P>
             ensure!(
                 size == len,
                 Shape,
-                "the mass matrix has {size} rows, but the state has {len} elements"
+                "the mass matrix has the size {size}, but the state has the size {len}"
             );
             ensure!(
                 solver.stepper.takes_mass(),

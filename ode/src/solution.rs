@@ -87,7 +87,7 @@ impl OdeStatus {
                     "raise max_steps, loosen the steps, or use Rodas4 if the problem is stiff";
                 failure(
                     StepLimit,
-                    &format!("reached its limit of {} steps", solver.max_steps),
+                    &format!("reached its step limit of {}", solver.max_steps),
                     h,
                     advice,
                 )

@@ -184,7 +184,7 @@ impl<'a> At<'a> {
         ensure!(
             field < fields && axes.iter().all(|&axis| axis < orders.len()),
             Index,
-            "there are {fields} fields and {} axes, got field {field} and axes {axes:?}",
+            "expected a field below {fields} and axes below {}, got field {field} and axes {axes:?}",
             orders.len()
         );
         axes.iter().for_each(|&axis| orders[axis] += 1);

@@ -133,7 +133,7 @@ impl Solution<Tensor> {
             let (status, steps, residual) =
                 (Status::of(status.item()?)?, steps.item()?, residual.item()?);
             let message = format!(
-                "{solver} failed after {steps} steps, with a residual of {residual:.3e}: {status}"
+                "{solver} failed at step {steps}, with a residual of {residual:.3e}: {status}"
             );
             Ok(Error::numerical(status.fault(), message))
         })

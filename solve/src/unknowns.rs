@@ -68,7 +68,7 @@ fn replaced<X: Tree>(tree: &X, unknowns: &Tensor, fixed: fn(&Tensor) -> Tensor) 
     ensure!(
         shape.last() == Some(&count),
         Shape,
-        "the tree has {count} unknowns, so expected shape [.., {count}], got {shape:?}"
+        "expected shape [.., {count}], with an element for each of the tree's unknowns, got {shape:?}"
     );
     let (batch, mut end) = (&shape[..shape.len() - 1], 0);
     tree.try_map_leaves(|path, leaf| {

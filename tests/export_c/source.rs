@@ -132,7 +132,7 @@ fn names_that_would_not_build_are_refused() {
         assert!(refusal(library).contains("would be defined twice"));
     }
     let library = CLibrary::new("unit").function("f", function().input_names(["a", "b"]));
-    assert_eq!(refusal(library), "unit_f: expected 1 input names, got 2");
+    assert_eq!(refusal(library), "unit_f: expected 1 input name, got 2");
     let labels = Function::new(|x: &Tensor| Ok(x.argmax(0)), &Tensor::from([0.0]));
     assert!(
         refusal(CLibrary::new("unit").casadi("f", labels)).contains("CasADi passes only floats")

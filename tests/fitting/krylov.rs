@@ -79,7 +79,7 @@ fn a_failure_says_why() {
         assert_fault(
             of_matrix(method.max_steps(1)).solve(&b, &diagonal([1.0, 2.0, 3.0])),
             StepLimit,
-            "after 1 steps",
+            "at step 1,",
         );
         assert_fault(
             of_matrix(method).solve(&b, &diagonal([1.0, f64::NAN, 3.0])),

@@ -254,7 +254,7 @@ fn a_failure_says_why() -> Result<()> {
     assert_fault(
         linear().max_steps(1).solve(&start, &data),
         StepLimit,
-        "the least-squares fit failed after 1 steps",
+        "the least-squares fit failed at step 1,",
     );
     assert_fault(linear().solve(&start.full_like(f64::INFINITY), &data), NotFinite, "the start");
     assert_fault(

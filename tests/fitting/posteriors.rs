@@ -41,6 +41,18 @@ fn draws_have_the_right_moments_within_each_kind_of_bound() -> Result<()> {
 }
 
 #[test]
+fn a_warning_counts_one_unknown_in_the_singular() -> Result<()> {
+    let posterior = Posterior::new(|x: &Tensor, ()| Ok(normal(x, 0.0, 1.0).sum(..)));
+    for (unknowns, start) in [(1, "1 unknown has fewer than"), (2, "2 unknowns have fewer than")] {
+        let sampler = Nuts::new().chains(2).warm_up(10).draws(10);
+        let draws = posterior.sample(&Tensor::zeros([unknowns], F64), &(), sampler, &mut rng())?;
+        let warnings = draws.summary()?.warnings();
+        assert!(warnings.iter().any(|warning| warning.starts_with(start)), "{warnings:?}");
+    }
+    Ok(())
+}
+
+#[test]
 fn the_draws_depend_on_the_seed_and_not_on_the_threads() -> Result<()> {
     let posterior = Posterior::new(|x: &Tensor, ()| Ok(normal(x, 0.0, 1.0).sum(..)));
     let start = Tensor::zeros([2], F32).to_device(&device())?;

@@ -95,10 +95,10 @@ fn a_failure_says_why() {
     assert_fault(
         solve(Method::newton(), |x| x.square() + 1.0, 0.0),
         Singular,
-        "Newton's method failed after 0 steps",
+        "Newton's method failed at step 0,",
     );
     assert_fault(solve(Method::newton(), |x| x.abs() + 1.0, 0.3), StepTooSmall, "no solution");
-    assert_fault(solve(Method::newton(), |x| x.exp(), 1.0), StepLimit, "after 100 steps");
+    assert_fault(solve(Method::newton(), |x| x.exp(), 1.0), StepLimit, "at step 100,");
     assert_fault(solve(Method::newton(), |x| x.sqrt() - 1.0, 0.0), NotFinite, "not finite");
     for method in [Method::newton(), Method::anderson(2)] {
         assert_fault(solve(method, |x| x.clone(), f64::NAN), NotFinite, "the start");

@@ -154,7 +154,7 @@ fn an_axis_that_changes_the_function_cannot_be_dynamic() {
     );
     refused(
         &|x| if len(x) > 500 { x.sin() } else { x.cos() },
-        "but sin of 1 tensors that gives f32 [1031, 4]",
+        "but sin of 1 tensor that gives f32 [1031, 4]",
     );
     refused(&|x| if len(x) % 2 == 0 { x.sin() } else { x.cos() }, "at batch = 14");
     refused(&|x| x * (len(x) as f64).ln(), "a number follows no simple formula");

@@ -30,7 +30,7 @@ fn a_length_past_the_end_is_refused() {
     let file = [7 << 3 | 2, 0xff, 0xff, 0xff, 0xff, 0x0f, 0];
     assert_refused(
         OnnxModel::from_bytes(&file),
-        "a field takes 4294967295 bytes, but only 1 are left",
+        "a field takes 4294967295 bytes, but the rest has only 1",
     );
 }
 

@@ -88,7 +88,7 @@ fn it_goes_in_a_chain_and_checks_its_parameters() -> Result<()> {
     assert_refused(model.apply(&x, &ps.clone().without("0.fc"), &st), "no parameter \"fc.weight\"");
     assert_refused(
         model.apply(&x, &ps.with("0.extra", x.clone()), &st),
-        "expected 1 parameters, got 2",
+        "expected 1 parameter, got 2",
     );
     Ok(())
 }

@@ -145,7 +145,7 @@ fn domains_that_make_no_sense_are_refused() -> Result<()> {
     refused(square().with_time(1.0, 0.0), "empty");
     refused(square().difference(Domain::ball([1.0, 1.0], 5.0)), "empty");
     refused(square().intersection(Domain::ball([9.0, 9.0], 1.0)), "empty");
-    refused(square().union(Domain::interval(0.0, 1.0)), "2 and 1 dimensions");
+    refused(square().union(Domain::interval(0.0, 1.0)), "dimensions are 2 and 1");
     refused(square().with_time(0.0, 1.0).union(square()), "different times");
     refused(Domain::polygon([[0.0, 0.0], [1.0, 1.0], [2.0, 2.0]]), "empty");
     refused(Domain::polygon([[0.0, 0.0], [3.0, 3.0], [3.0, 0.0], [0.0, 1.0]]), "cross");

@@ -26,7 +26,7 @@ fn derivatives_go_by_name_and_by_index() -> Result<()> {
     assert_close(&at.get("t")?, &points.at(1, 2), 0.0);
 
     assert_refused(at.get("u_z"), &["\"u_z\"", "coordinates"]);
-    assert_refused(at.partial(2, [0]), &["2 fields"]);
+    assert_refused(at.partial(2, [0]), &["a field below 2"]);
     assert_refused(at.normal_derivative("u"), &["no normals"]);
     let at = at.with_normals(&Tensor::from([0.6, 0.8, 0.0]).broadcast_to([7, 3]))?;
     assert_close(&at.normal_derivative("u")?, &(2.2 * &u), 1e-12);

@@ -3,7 +3,7 @@
 //! A compiled function cannot branch on its data, but it does refuse an index out of range. So labels
 //! are checked by a look-up whose result is used, and the bad one is named where values can be read.
 
-use luxel_core::internal::TensorInternals;
+use luxel_core::internal::{TensorInternals, counted};
 use luxel_core::{DType, Error, ErrorKind, Result, Tensor, keep};
 
 /// How far rounding, mixing or a finite difference may carry a target beyond its range.
@@ -63,7 +63,8 @@ pub fn pick(name: &str, scores: &Tensor, labels: &Tensor) -> Result<Tensor> {
         let is_bad = labels.less(0.0) | labels.greater_equal(classes as f64);
         named(error, labels, &is_bad, |label, position| {
             format!(
-                "{name}: label {label} at position {position} is out of range for {classes} classes"
+                "{name}: label {label} at position {position} is out of range for {}",
+                counted(classes, "class")
             )
         })
     })

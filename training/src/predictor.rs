@@ -1,7 +1,7 @@
 //! A trained model, ready to be called from a simulation or a service.
 
 use luxel_compile::{CompileOptions, Compiled, Plan, compile};
-use luxel_core::internal::TensorInternals;
+use luxel_core::internal::{TensorInternals, counted};
 use luxel_core::{
     DType, Device, Element, Layer, Mode, Params, Result, Rng, State, Tensor, Tree, ensure, template,
 };
@@ -134,9 +134,9 @@ impl Predictor {
         ensure!(
             output.len() == y.len(),
             Shape,
-            "Predictor: the output has shape {:?}, but there is room for {} values",
+            "Predictor: the output has shape {:?}, but there is room for {}",
             output.shape(),
-            y.len()
+            counted(y.len(), "value")
         );
         y.iter_mut().zip(output.as_ndarray()?).for_each(|(y, &value)| *y = value);
         Ok(())

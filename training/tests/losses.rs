@@ -199,7 +199,7 @@ fn wrong_options_and_inputs_are_named() {
         (Loss::contrastive(INF), &x, Config, "margin must be finite and at least 0, got inf"),
         (entropy().label_smoothing(1.5), &x, Config, "from 0 to 1, got 1.5"),
         (entropy().class_weights([1.0, -3.0, 1.0]), &x, Config, "at least 0, got -3"),
-        (entropy().class_weights([1.0]), &x, Shape, "got 1 class weights for 3 classes"),
+        (entropy().class_weights([1.0]), &x, Shape, "got 1 class weight for 3 classes"),
         (entropy().ignore_index(0), &x, Config, "`ignore_index` needs labels"),
         (entropy().ignore_index(-1), &labels, Index, "label 3 at position 1 is out of range"),
         (Loss::hinge(), &row, Shape, "has shape [2, 3] but the target has [3]"),

@@ -137,15 +137,36 @@ impl Summary {
         let scarce =
             failing(&|row| row.effective_size >= least && row.tail_effective_size >= least);
         let all = [
-            (unmixed, format!("unknowns have an R-hat above {MAX_R_HAT}, so the chains disagree; warm up longer, look for several modes, or use units near their sizes")),
-            (scarce, format!("unknowns have fewer than {least} effective draws; draw more")),
-            (self.divergences, "draws diverged; raise the target acceptance, or change the parameters".to_owned()),
-            (self.failures, "points were rejected because the density failed there; set bounds, or check its solves".to_owned()),
-            (self.cut_short, "draws reached the limit on depth; raise it".to_owned()),
+            (
+                unmixed,
+                ["unknown has", "unknowns have"],
+                format!(
+                    "an R-hat above {MAX_R_HAT}, so the chains disagree; warm up longer, look for several modes, or use units near their sizes"
+                ),
+            ),
+            (
+                scarce,
+                ["unknown has", "unknowns have"],
+                format!("fewer than {least} effective draws; draw more"),
+            ),
+            (
+                self.divergences,
+                ["draw", "draws"],
+                "diverged; raise the target acceptance, or change the parameters".to_owned(),
+            ),
+            (
+                self.failures,
+                ["point was", "points were"],
+                "rejected because the density failed there; set bounds, or check its solves"
+                    .to_owned(),
+            ),
+            (self.cut_short, ["draw", "draws"], "reached the limit on depth; raise it".to_owned()),
         ];
         all.into_iter()
-            .filter(|(count, _)| *count > 0)
-            .map(|(count, text)| format!("{count} {text}"))
+            .filter(|(count, ..)| *count > 0)
+            .map(|(count, [one, many], text)| {
+                format!("{count} {} {text}", if count == 1 { one } else { many })
+            })
             .collect()
     }
 }

@@ -76,7 +76,7 @@ impl<X: Tree> Laplace<X> {
         ensure!(
             shape == [n, n],
             Shape,
-            "{n} unknowns need a covariance of shape [{n}, {n}], got {shape:?}"
+            "expected a covariance of shape [{n}, {n}], with a row for each unknown, got {shape:?}"
         );
         ensure!(
             dtype == centre.dtype(),

@@ -9,7 +9,7 @@ mod groups;
 
 use body::{Body, check_alike};
 pub use checkpoints::Checkpoints;
-use luxel_core::internal::{Feed, Limits, TensorInternals, Trips, Yield, batch_len};
+use luxel_core::internal::{Feed, Limits, TensorInternals, Trips, Yield, batch_len, counted};
 use luxel_core::{DType, Result, Tensor, Tree, ensure};
 
 /// Options for [`scan_with`] and [`while_loop_with`].
@@ -146,7 +146,12 @@ fn step_count(inputs: &impl Tree, given: Option<usize>) -> Result<usize> {
     }
     let len = batch_len(inputs).map_err(|error| error.during("scan"))?;
     let steps = given.unwrap_or(len);
-    ensure!(steps == len, Shape, "scan: the inputs have {len} steps, but the options say {steps}");
+    ensure!(
+        steps == len,
+        Shape,
+        "scan: the inputs have {}, but the options say {steps}",
+        counted(len, "step")
+    );
     Ok(len)
 }
 

@@ -1,6 +1,6 @@
 //! A tree of batches as one matrix, with a row for each sample.
 
-use luxel_core::internal::{Recording, TensorInternals, batch_len, describe_leaf};
+use luxel_core::internal::{Recording, TensorInternals, batch_len, counted, describe_leaf};
 use luxel_core::{Device, Result, Tensor, Tree, concat, ensure};
 
 use crate::forward::record;
@@ -67,7 +67,8 @@ pub fn check_outputs(y: &impl Tree, batch: usize, name: &str) -> Result<()> {
         ensure!(
             y.shape().first() == Some(&batch),
             Shape,
-            "{name}: the input holds {batch} samples, so an output must have shape [{batch}, ..], but {} has {:?}",
+            "{name}: the input holds {}, so an output must have shape [{batch}, ..], but {} has {:?}",
+            counted(batch, "sample"),
             describe_leaf(path),
             y.shape()
         );

@@ -4,6 +4,7 @@ use std::fmt;
 
 use crate::internals::TensorInternals;
 use crate::trace::{Attempt, Graph, GraphStep, Op, Recording, Rule, ValueId, attempt};
+use crate::wording::counted;
 use crate::{DType, Device, Result, Tensor, Tree, ensure};
 
 /// Traces a function on abstract tensors with the shapes, types and devices of `like`.
@@ -61,7 +62,12 @@ fn values(graph: &Graph, ids: impl IntoIterator<Item = ValueId>) -> Vec<Value<'_
 
 fn check_arguments(name: &str, expected: &[Value], given: &[Tensor]) -> Result<()> {
     let (count, given_count) = (expected.len(), given.len());
-    ensure!(count == given_count, Structure, "{name}: expected {count} inputs, got {given_count}");
+    ensure!(
+        count == given_count,
+        Structure,
+        "{name}: expected {}, got {given_count}",
+        counted(count, "input")
+    );
     for (index, (value, given)) in expected.iter().zip(given).enumerate() {
         let (expected, given) = (value.graph.specs()[value.id].borrowed(), given.spec());
         ensure!(expected == given, Shape, "{name}: input {index} must be {expected}, got {given}");

@@ -10,6 +10,7 @@ use crate::ensure;
 use crate::error::{Error, ErrorKind, Result};
 use crate::internals::TensorInternals;
 use crate::tensor::Tensor;
+use crate::wording::counted;
 
 /// An axis of `...`, counted from its end, or a letter. They sort in the implicit output's order.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -48,8 +49,9 @@ fn evaluate(notation: &str, tensors: Vec<Tensor>) -> Result<Tensor> {
     ensure!(
         count == tensors.len(),
         Config,
-        "it has {count} operands, but got {} tensors",
-        tensors.len()
+        "it has {}, but got {}",
+        counted(count, "operand"),
+        counted(tensors.len(), "tensor")
     );
     let mut terms = Vec::new();
     for (text, x) in inputs.split(',').zip(&tensors) {

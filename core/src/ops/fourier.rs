@@ -7,6 +7,7 @@ use crate::error::OrPanic;
 use crate::internals::TensorInternals;
 use crate::tensor::Tensor;
 use crate::trace::apply;
+use crate::wording::counted;
 
 /// Fourier transforms, with the feature `fft`. Complex numbers are a last axis, `[re, im]`.
 impl Tensor {
@@ -33,7 +34,8 @@ impl Tensor {
         let (shape, rank) = (self.shape(), self.rank());
         assert!(
             (1..=rank).contains(&axes) && !shape[rank - axes..].contains(&0),
-            "rfft: cannot transform the last {axes} axes of shape {shape:?}"
+            "rfft: cannot transform the last {} of shape {shape:?}",
+            counted(axes, "axis")
         );
         self.fourier(Fourier::Real).complex_fourier(axes - 1, 1, false)
     }
@@ -115,7 +117,8 @@ impl Complex {
         let (shape, rank) = (self.shape(), self.shape().len());
         assert!(
             (1..=rank).contains(&axes) && !shape[rank - axes..].contains(&0),
-            "{name}: cannot transform the last {axes} axes of shape {shape:?}"
+            "{name}: cannot transform the last {} of shape {shape:?}",
+            counted(axes, "axis")
         );
         let pairs = self.to_pairs();
         let mut result = pairs.widened().complex_fourier(axes, 0, is_inverse);

@@ -6,6 +6,7 @@ use crate::error::OrPanic;
 use crate::internals::TensorInternals;
 use crate::tensor::Tensor;
 use crate::trace::apply;
+use crate::wording::counted;
 
 /// Sorting. Equal elements keep their order, and NaN is greater than any number.
 impl Tensor {
@@ -27,8 +28,9 @@ impl Tensor {
         let len = self.axis_len("top_k", axis);
         assert!(
             k <= len,
-            "top_k: axis {axis} of shape {:?} has fewer than {k} elements",
-            self.shape()
+            "top_k: axis {axis} of shape {:?} has fewer than {}",
+            self.shape(),
+            counted(k, "element")
         );
         let indices = apply(Primitive::TopK { axis, count: k }, &[self]).or_panic();
         (self.gather_trusted(axis, &indices).or_panic(), indices)

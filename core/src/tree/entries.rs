@@ -9,6 +9,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use super::{Tree, TreePath};
 use crate::internals::TensorInternals;
+use crate::wording::counted;
 use crate::{Error, ErrorKind, Result, Tensor};
 
 /// The deepest path that is read from a file. Walks over a tree are recursive.
@@ -124,7 +125,7 @@ pub fn summarize(tree: &impl Tree, f: &mut fmt::Formatter<'_>) -> fmt::Result {
     for (path, leaf) in &leaves {
         writeln!(f, "{:width$}  {}", path.escape_debug().to_string(), leaf.spec())?;
     }
-    write!(f, "{} elements in {} tensors", tree.element_count(), leaves.len())
+    write!(f, "{} in {}", counted(tree.element_count(), "element"), counted(leaves.len(), "tensor"))
 }
 
 fn is_empty(value: &Value) -> bool {

@@ -12,6 +12,7 @@ use super::named::{Entry, named_tree};
 use super::path::{below, joined};
 use super::{Tree, TreePath};
 use crate::internals::TensorInternals;
+use crate::wording::counted;
 use crate::{Error, Result, Tensor, ensure};
 
 /// A model's parameters: an ordered tree of tensors with dotted paths, such as `encoder.0.weight`.
@@ -129,8 +130,8 @@ impl Params {
         ensure!(
             counts[0] == counts[1],
             Structure,
-            "tie: {target:?} has {} tensors but {alias:?} has {}",
-            counts[0],
+            "tie: {target:?} has {} but {alias:?} has {}",
+            counted(counts[0], "tensor"),
             counts[1]
         );
         let mut pairs = Vec::new();

@@ -1,5 +1,6 @@
 //! From text to a table: the rows are split into columns, and then each column is converted.
 
+use luxel_core::internal::counted;
 use luxel_core::{Result, ensure};
 
 use super::draft::{Draft, decimal_mark};
@@ -88,7 +89,10 @@ fn split<'a>(
                 return Err(position_error(comment, 1, cause));
             } else if extent > len {
                 let last = quoted(row.cells[extent - 1].text);
-                let cause = format!("{last} is beyond the {len} cells of a row; mend or quote it");
+                let cause = format!(
+                    "{last} is beyond the {} of a row; mend or quote it",
+                    counted(len, "cell")
+                );
                 return Err(position_error(number, extent, cause));
             } else if shortest.0 < width {
                 let (len, number, line) = shortest;

@@ -9,6 +9,7 @@ use std::io::{BufReader, Read, Seek, SeekFrom};
 use std::path::Path;
 
 use flate2::bufread::ZlibDecoder;
+use luxel_core::internal::counted;
 use luxel_core::{Result, ensure};
 
 use crate::compression::unpacking_error;
@@ -106,7 +107,8 @@ impl MatFile {
             ensure!(
                 len <= file_len - start,
                 Format,
-                "the file is truncated: the variable at byte {start} takes {len} bytes"
+                "the file is truncated: the variable at byte {start} takes {}",
+                counted(len, "byte")
             );
             file.add(Place { start, len, is_compressed: kind == COMPRESSED })?;
             start += len;

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::io::Read;
 
+use luxel_core::internal::counted;
 use luxel_core::{Result, ensure};
 use safetensors::Dtype;
 use safetensors::tensor::TensorInfo;
@@ -129,7 +130,8 @@ impl Header {
             ensure!(
                 end.checked_sub(*start).is_some_and(|span| span as u64 == len),
                 Format,
-                "{name:?} is {dtype} {shape:?}, which takes {len} bytes, but is at {start}..{end}"
+                "{name:?} is {dtype} {shape:?}, which takes {}, but is at {start}..{end}",
+                counted(len, "byte")
             );
             ensure!(
                 *start == covered,

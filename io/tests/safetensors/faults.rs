@@ -41,8 +41,8 @@ fn a_lying_file_is_refused() {
     let one = |dtype, shape: &[u64], offsets| file(&[entry("a", dtype, shape, offsets)], 4);
     for (bytes, message) in [
         (u64::MAX.to_le_bytes().to_vec(), "its header would take 18446744073709551615 bytes"),
-        (99_999_999_u64.to_le_bytes().to_vec(), "the header takes 99999999 bytes, but only 0"),
-        (one("U8", &[1 << 40], [0, 1 << 40]), "takes 1099511627776 bytes, but only 4 are there"),
+        (99_999_999_u64.to_le_bytes().to_vec(), "the header takes 99999999 bytes, but has only 0"),
+        (one("U8", &[1 << 40], [0, 1 << 40]), "takes 1099511627776 bytes, but has only 4"),
         (one("F32", &[1 << 40], [0, 4]), "takes 4398046511104 bytes, but is at 0..4"),
         (one("F32", &[1 << 32, 1 << 32], [0, 0]), "\"a\": the header declares an impossible shape"),
         (one("F32", &[1 << 62], [0, 0]), "impossible shape"),

@@ -1,6 +1,6 @@
 //! Embeddings of tokens and of positions.
 
-use luxel_core::internal::TensorInternals;
+use luxel_core::internal::{TensorInternals, counted};
 use luxel_core::{DType, Params, Result, State, Tensor, concat, ensure, stack};
 use luxel_weight_init::Init;
 
@@ -226,8 +226,8 @@ impl RotaryEmbedding {
         ensure!(
             given.len() == powers.len(),
             Config,
-            "expected {} frequencies, one for each pair, got {}",
-            powers.len(),
+            "expected {}, one for each pair, got {}",
+            counted(powers.len(), "frequency"),
             given.len()
         );
         ensure!(

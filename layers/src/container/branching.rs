@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use luxel_core::internal::TensorInternals;
+use luxel_core::internal::{TensorInternals, counted};
 use luxel_core::{Result, Tensor, ensure};
 
 use super::{Layers, Threaded, listed_layer};
@@ -122,8 +122,8 @@ impl ParallelEach {
         ensure!(
             x.len() == self.layers.len(),
             Shape,
-            "expected {} inputs, got {}",
-            self.layers.len(),
+            "expected {}, got {}",
+            counted(self.layers.len(), "input"),
             x.len()
         );
         self.connection.join_all(&self.layers, this, |index| &x[index])
@@ -215,8 +215,8 @@ impl PairwiseFusion {
         ensure!(
             x.len() == self.layers.len() + 1,
             Shape,
-            "expected {} inputs, got {}",
-            self.layers.len() + 1,
+            "expected {}, got {}",
+            counted(self.layers.len() + 1, "input"),
             x.len()
         );
         (0..self.layers.len()).try_fold(x[0].clone(), |y, index| {

@@ -1,6 +1,7 @@
 //! Hamilton's equations for a learnt energy.
 
 use luxel_ad::gradient;
+use luxel_core::internal::counted;
 use luxel_core::{Description, Layer, Params, Result, Rng, State, Tensor, concat, ensure};
 
 use super::threaded::released;
@@ -55,7 +56,8 @@ impl<L: Layer> HamiltonianNN<L> {
             ensure!(
                 energies.shape() == [samples] || energies.shape() == [samples, 1],
                 Shape,
-                "expected one energy for each of {samples} samples, got shape {:?}",
+                "expected one energy for each of {}, got shape {:?}",
+                counted(samples, "sample"),
                 energies.shape()
             );
             Ok(energies)

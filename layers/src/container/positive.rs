@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use luxel_core::internal::TensorInternals;
+use luxel_core::internal::{TensorInternals, counted};
 use luxel_core::{Description, Layer, Params, Result, Rng, State, Tensor, ensure};
 
 use crate::leaf::expect_features;
@@ -84,9 +84,10 @@ impl<L: Layer> PositiveDefinite<L> {
         ensure!(
             matches!((at_x0.shape(), at_x.shape()), ([1, a @ ..], [n, b @ ..]) if *n == samples && a == b),
             Shape,
-            "expected an output for each sample, got {:?} for x0 and {:?} for {samples} samples",
+            "expected an output for each sample, got {:?} for x0 and {:?} for {}",
             at_x0.shape(),
-            at_x.shape()
+            at_x.shape(),
+            counted(samples, "sample")
         );
         let psi = (self.psi)(&(at_x - &at_x0).reshape([samples, at_x0.len()]));
         let distance = (self.distance)(&rows, &x0);

@@ -1,7 +1,7 @@
 //! Normalisations, without their weights and biases. Each variance is the biased one.
 
 use luxel_core::internal::{
-    Composite, NormKind, Normaliser, TensorInternals, in_f32, named, normalise_on_gpu,
+    Composite, NormKind, Normaliser, TensorInternals, counted, in_f32, named, normalise_on_gpu,
 };
 use luxel_core::{Axes, Result, Tensor, ensure, keep};
 
@@ -181,6 +181,12 @@ fn scaled(x: &Tensor, axes: Axes, epsilon: f64) -> Result<Tensor> {
 
 fn last_axes(x: &Tensor, count: usize) -> Result<Axes> {
     expect_floats(x)?;
-    ensure!(count <= x.rank(), Shape, "shape {:?} has fewer than {count} axes", x.shape());
+    ensure!(
+        count <= x.rank(),
+        Shape,
+        "shape {:?} has fewer than {}",
+        x.shape(),
+        counted(count, "axis")
+    );
     Ok(keep(x.rank() - count..x.rank()))
 }

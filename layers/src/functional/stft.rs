@@ -1,6 +1,6 @@
 //! The short-time Fourier transform of real signals, and its inverse.
 
-use luxel_core::internal::TensorInternals;
+use luxel_core::internal::{TensorInternals, counted};
 use luxel_core::{Complex, DType, Error, ErrorKind, PadMode, Result, Tensor, ensure};
 
 use super::{fold, unfold};
@@ -156,7 +156,8 @@ fn analyse(x: &Tensor, options: &StftOptions) -> Result<Complex> {
     ensure!(
         shape.last().is_some_and(|&len| len >= least),
         Shape,
-        "expected a last axis of at least {least} samples, got shape {shape:?}"
+        "expected a last axis of at least {}, got shape {shape:?}",
+        counted(least, "sample")
     );
     let (batch, len) = (&shape[..x.rank() - 1], shape[x.rank() - 1]);
     let signals = x

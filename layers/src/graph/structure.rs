@@ -2,7 +2,7 @@
 
 use std::borrow::Borrow;
 
-use luxel_core::internal::TensorInternals;
+use luxel_core::internal::{TensorInternals, counted};
 use luxel_core::{DType, Result, Tensor, Tree, concat, ensure};
 
 use super::indices::{expect_indices, occurrences, within};
@@ -44,7 +44,7 @@ impl Graph {
             expect_indices(&format!("{name}s"), ends, sources.len(), sources)
                 .and_then(|()| {
                     within(ends, nodes, |edge, node| {
-                        format!("the {name} of edge {edge} is node {node}, but the graph has {nodes} nodes, numbered from 0")
+                        format!("the {name} of edge {edge} is node {node}, but the graph has {}, numbered from 0", counted(nodes, "node"))
                     })
                 })
                 .map_err(|error| error.during("Graph::new"))
@@ -102,17 +102,20 @@ impl Graph {
         ensure!(
             edges >= least_edges,
             Shape,
-            "Graph::padded: needs at least {least_edges} edges, got {edges}"
+            "Graph::padded: needs at least {}, got {edges}",
+            counted(least_edges, "edge")
         );
         ensure!(
             nodes >= least_nodes,
             Shape,
-            "Graph::padded: needs at least {least_nodes} nodes, counting one for any new edges, got {nodes}"
+            "Graph::padded: needs at least {}, counting one for any new edges, got {nodes}",
+            counted(least_nodes, "node")
         );
         ensure!(
             graphs >= least_graphs,
             Shape,
-            "Graph::padded: needs at least {least_graphs} graphs, counting one for any new nodes, got {graphs}"
+            "Graph::padded: needs at least {}, counting one for any new nodes, got {graphs}",
+            counted(least_graphs, "graph")
         );
         let extended = |indices: &Tensor, len: usize, limit: usize| {
             let last = indices.zeros_shaped([len - indices.len()]) + limit.saturating_sub(1) as f64;

@@ -1,5 +1,6 @@
 //! A model's printout.
 
+use luxel_core::internal::counted;
 use luxel_core::{Description, Layer, Params, State, Tree, TreePath};
 
 /// One line for each layer, indented by its depth and with its number of parameters, and then the
@@ -30,9 +31,10 @@ pub fn summary<X, Y>(model: &impl Layer<X, Y>, ps: &Params, st: &State) -> Strin
         frozen += usize::from(path.is_frozen()) * leaf.len()
     });
     let totals = format!(
-        "{} parameters, of which {frozen} are frozen; {} values of state",
-        ps.element_count(),
-        st.element_count()
+        "{}, of which {frozen} {} frozen; {} of state",
+        counted(ps.element_count(), "parameter"),
+        if frozen == 1 { "is" } else { "are" },
+        counted(st.element_count(), "value")
     );
     let line =
         |(text, count): &(String, String)| format!("{text:widest_text$} {count:>widest_count$}\n");

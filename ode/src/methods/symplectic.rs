@@ -20,7 +20,7 @@ impl Stepper for Verlet {
         ensure!(
             leaves.is_multiple_of(2),
             Structure,
-            "Verlet: the state must be a pair (positions, momenta), but it has {leaves} tensors"
+            "Verlet: the state must be a pair (positions, momenta), but its number of tensors is {leaves}"
         );
         let advance = |x: &[Tensor], share: f64, slopes: &[Tensor]| -> Vec<_> {
             x.iter().zip(slopes).map(|(x, slope)| x + (share * start.size()) * slope).collect()

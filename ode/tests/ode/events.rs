@@ -217,7 +217,7 @@ fn mistakes_in_stops_and_events_are_named() {
         (ode().event(Event::new(|_, y: &Tensor, ()| Ok(y.clone()))), "one float that crosses zero"),
         (ode().event(Event::new(|t, _, ()| Ok(t.less(0.5)))), "got bool"),
         (ode().mass(&[1.0, 1.0].into()), "use Rodas4"),
-        (ode().mass(&[1.0].into()), "has 1 rows"),
+        (ode().mass(&[1.0].into()), "has the size 1,"),
     ] {
         let text = ode.solve_final(&[1.0, 2.0].into(), &(), [0.0, 1.0]).unwrap_err().to_string();
         assert!(text.contains(cause), "{text}");

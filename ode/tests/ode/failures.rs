@@ -39,7 +39,7 @@ fn a_blow_up_names_its_time_and_step_size() {
 fn a_stiff_problem_meets_the_limit_of_steps() {
     for solver in [Solver::adaptive(Tsit5), Solver::fixed(Euler, 1e-12)] {
         let (_, text) = message(solver.max_steps(300), |y| -1e9 * y, 1.0.into(), &[0.0, 1.0]);
-        assert!(text.contains("limit of 300 steps at t = ") && text.contains("Rodas4"), "{text}");
+        assert!(text.contains("step limit of 300 at t = ") && text.contains("Rodas4"), "{text}");
     }
 }
 

@@ -209,7 +209,7 @@ impl Domain {
         ensure!(
             names.len() == axes && !names.iter().any(|name| name == TIME),
             Config,
-            "the domain needs {axes} names for its axes, other than {TIME:?}, got {names:?}"
+            "the domain needs a name for each axis, {axes} in all and none of them {TIME:?}, got {names:?}"
         );
         names.extend(self.time.map(|_| TIME.to_owned()));
         Ok(names)

@@ -95,7 +95,7 @@ impl Shape {
             Self::Named(_, shape) => shape.check()?,
             Self::Combined(_, pair) => {
                 let (a, b) = (pair[0].check()?, pair[1].check()?);
-                ensure!(a == b, Shape, "cannot combine domains of {a} and {b} dimensions");
+                ensure!(a == b, Shape, "cannot combine domains whose dimensions are {a} and {b}");
                 a
             }
         })

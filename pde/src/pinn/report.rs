@@ -108,11 +108,7 @@ impl fmt::Display for Report {
             StopReason::NoProgress => "the loss on fresh points stopped falling".to_owned(),
             other => other.to_string(),
         };
-        write!(
-            f,
-            "after {} steps, {reason}\n  training     fresh   largest  residual of",
-            self.steps
-        )?;
+        write!(f, "at step {}, {reason}\n  training     fresh   largest  residual of", self.steps)?;
         for TermReport { name, training, fresh, largest } in &self.terms {
             write!(f, "\n{training:10.2e}{fresh:10.2e}{largest:10.2e}  {}", name.escape_debug())?;
         }

@@ -1,6 +1,6 @@
 //! Working through many samples a few at a time, in bounded memory.
 
-use luxel_core::internal::{TensorInternals, batch_len, check_same_leaves};
+use luxel_core::internal::{TensorInternals, batch_len, check_same_leaves, counted};
 use luxel_core::{DType, Result, Tensor, Tree, concat, ensure};
 
 /// Views of at most `size` samples, with their numbers. No samples make one empty chunk.
@@ -37,7 +37,12 @@ pub fn map_chunks<X: Tree, Y: Tree>(
     for (chunk, len) in chunks(data, size)? {
         let y = f(&chunk)?;
         let rows = batch_len(&y).map_err(|error| error.during("the result for a chunk"))?;
-        ensure!(rows == len, Shape, "a chunk of {len} samples gave a result for {rows}");
+        ensure!(
+            rows == len,
+            Shape,
+            "a chunk of {} gave a result for {rows}",
+            counted(len, "sample")
+        );
         let first = results.first().unwrap_or(&y);
         check_same_leaves(
             ("the first chunk's result", &without_rows(first)),

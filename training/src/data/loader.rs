@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use luxel_core::internal::{TensorInternals, batch_len};
+use luxel_core::internal::{TensorInternals, batch_len, counted};
 use luxel_core::{Device, Result, Rng, Tensor, Tree, TreePath, ensure};
 
 use super::dataset::{Dataset, InMemory, Mapped};
@@ -235,7 +235,8 @@ impl<B: Send + 'static> DataLoader<B> {
         ensure!(
             saved == samples,
             Shape,
-            "DataLoader: the position is one among {saved} samples, but the data set has {samples}"
+            "DataLoader: the position is one among {}, but the data set has {samples}",
+            counted(saved, "sample")
         );
         Ok(samples.min(self.position.samples.item()? as usize))
     }

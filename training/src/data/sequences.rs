@@ -1,6 +1,6 @@
 //! Sequences of different lengths, padded into batches.
 
-use luxel_core::internal::{TensorInternals, batch_len, check_same_leaves};
+use luxel_core::internal::{TensorInternals, batch_len, check_same_leaves, counted};
 use luxel_core::{Result, Rng, Tensor, Tree, concat, ensure};
 
 use super::{Dataset, select_samples};
@@ -80,7 +80,13 @@ impl<T: Tree> Sequences<T> {
     pub fn labels<L: Tree>(self, labels: &L) -> Result<Sequences<T, L>> {
         let (count, rows) =
             (self.starts.len() - 1, batch_len(labels).map_err(|error| error.during("Sequences"))?);
-        ensure!(rows == count, Shape, "Sequences: there are {count} sequences, but {rows} labels");
+        ensure!(
+            rows == count,
+            Shape,
+            "Sequences: got {}, but {}",
+            counted(count, "sequence"),
+            counted(rows, "label")
+        );
         let Self { steps, starts, lengths, .. } = self;
         Ok(Sequences { steps, starts, labels: labels.clone(), lengths })
     }
@@ -98,7 +104,8 @@ impl<T, L> Sequences<T, L> {
         ensure!(
             lengths.iter().any(|&len| len >= longest),
             Config,
-            "Sequences: the longest has {longest} steps, which fit none of the lengths {lengths:?}"
+            "Sequences: the longest has {}, and fits none of the lengths {lengths:?}",
+            counted(longest, "step")
         );
         Ok(Self { lengths: Some(lengths), ..self })
     }

@@ -1,6 +1,6 @@
 //! Choosing among the samples of a tree.
 
-use luxel_core::internal::{TensorInternals, batch_len};
+use luxel_core::internal::{TensorInternals, batch_len, counted};
 use luxel_core::{Result, Rng, Tensor, Tree, concat, ensure};
 
 use crate::optimiser::Domain;
@@ -81,7 +81,8 @@ pub fn k_folds<T: Tree>(
     ensure!(
         (2..=samples).contains(&k),
         Config,
-        "k_folds: k must be from 2 to the {samples} samples, got {k}"
+        "k_folds: k must be from 2 to the {}, got {k}",
+        counted(samples, "sample")
     );
     Ok((0..k).map(move |fold| {
         let [start, end] =

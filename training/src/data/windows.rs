@@ -1,6 +1,6 @@
 //! Runs of consecutive samples of a time series.
 
-use luxel_core::internal::{TensorInternals, batch_len};
+use luxel_core::internal::{TensorInternals, batch_len, counted};
 use luxel_core::{Result, Rng, Tree, ensure};
 
 use super::{Dataset, select_samples};
@@ -37,7 +37,8 @@ impl<T: Tree> SlidingWindows<T> {
         ensure!(
             (1..=samples).contains(&len),
             Config,
-            "SlidingWindows: the length must be from 1 to the {samples} samples, got {len}"
+            "SlidingWindows: the length must be from 1 to the {}, got {len}",
+            counted(samples, "sample")
         );
         ensure!(stride > 0, Config, "SlidingWindows: the stride must be at least 1");
         let data = data.try_map_leaves(|_, leaf| leaf.contiguous())?;

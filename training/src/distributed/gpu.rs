@@ -1,5 +1,6 @@
 //! Giving each process of a machine its own GPU.
 
+use luxel_core::internal::counted;
 use luxel_core::{Device, Result, ensure};
 
 use super::World;
@@ -29,7 +30,8 @@ fn gpu_index(local_rank: usize, processes: usize, gpus: usize) -> Result<usize> 
     ensure!(
         processes <= gpus,
         Device,
-        "this machine runs {processes} processes but shows {gpus} GPUs; start one process for each GPU, or show each process a single one through CUDA_VISIBLE_DEVICES"
+        "this machine runs {processes} processes but shows {}; start one process for each GPU, or show each process a single one through CUDA_VISIBLE_DEVICES",
+        counted(gpus, "GPU")
     );
     Ok(local_rank)
 }

@@ -8,8 +8,8 @@ mod link;
 use std::fmt::Display;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use luxel_core::internal::describe_leaf;
 use luxel_core::internal::{FloatType, TensorInternals};
+use luxel_core::internal::{counted, describe_leaf};
 use luxel_core::{DType, Device, Error, Result, Tensor, Tree, ensure};
 
 /// The processes of one job, each of which has a rank.
@@ -217,7 +217,7 @@ impl World {
         {
             let doing = |note: &[u64; 4]| match DOINGS[note[0] as usize] {
                 doing if note[0] == Exchange::End as u64 => doing.to_owned(),
-                doing => format!("{doing} a tree of {} numbers", note[1]),
+                doing => format!("{doing} a tree of {}", counted(note[1], "number")),
             };
             let hint =
                 if other[..2] == own[..2] { " with other paths, shapes or types" } else { "" };

@@ -1,6 +1,6 @@
 //! Cross entropy and the focal loss, over the classes along axis 1.
 
-use luxel_core::internal::{Shape, TensorInternals};
+use luxel_core::internal::{Shape, TensorInternals, counted};
 use luxel_core::{DType, Result, Tensor, ensure};
 
 use super::Loss;
@@ -66,7 +66,13 @@ impl Loss {
     fn weights_along_classes(&self, x: &Tensor) -> Result<Option<Tensor>> {
         let Some(weights) = &self.class_weights else { return Ok(None) };
         let (name, count, classes) = (self.name, weights.len(), x.shape()[1]);
-        ensure!(count == classes, Shape, "{name}: got {count} class weights for {classes} classes");
+        ensure!(
+            count == classes,
+            Shape,
+            "{name}: got {} for {}",
+            counted(count, "class weight"),
+            counted(classes, "class")
+        );
         let weights = Tensor::from_vec(weights.clone(), [classes])?.cast(x.dtype());
         Ok(Some(weights.moved(x.device())?.along(1, x.rank())))
     }

@@ -1,7 +1,7 @@
 //! Connectionist temporal classification (Graves et al., 2006), by its forward recursion.
 
 use luxel_ad::scan;
-use luxel_core::internal::{TensorInternals, in_f32};
+use luxel_core::internal::{TensorInternals, counted, in_f32};
 use luxel_core::{DType, PadMode, Result, Tensor, concat, ensure, stack};
 
 use super::Reduction;
@@ -143,7 +143,7 @@ fn states(targets: &Tensor, is_label: &Tensor, classes: usize, blank: usize) -> 
         let fault = if label == filler {
             "the blank".to_owned()
         } else {
-            format!("not one of {classes} classes")
+            format!("not one of {}", counted(classes, "class"))
         };
         let (sample, position) = (position / width, position % width);
         format!("label {label} at position {position} of sample {sample} is {fault}")
@@ -167,7 +167,12 @@ fn check(logits: &Tensor, targets: &Tensor, lengths: [&Tensor; 2], blank: usize)
     );
     ensure!(given.dtype.is_float(), DType, "the logits must be floats, got {given}");
     let (batch, classes) = (given.shape[0], given.shape[2]);
-    ensure!(blank < classes, Config, "the blank {blank} is not one of {classes} classes");
+    ensure!(
+        blank < classes,
+        Config,
+        "the blank {blank} is not one of {}",
+        counted(classes, "class")
+    );
     for (name, x, rank, wanted) in [
         ("targets", targets, 2, ", labels"),
         ("input lengths", lengths[0], 1, ""),

@@ -1,5 +1,6 @@
 //! What a minimiser has learnt of the curvature, and the steps that it proposes.
 
+use luxel_core::internal::counted;
 use luxel_core::{DType, Result, Tensor, Tree, ensure};
 
 use super::dense::Dense;
@@ -136,7 +137,9 @@ impl Curvature {
         ensure!(
             len as u128 == stored_len(self.method, n),
             Shape,
-            "a curvature of {len} numbers does not fit {n} parameters; make a new minimiser"
+            "a curvature of {} does not fit {}; make a new minimiser",
+            counted(len, "number"),
+            counted(n, "parameter")
         );
         let zeros = Tensor::zeros([len], DType::F64);
         let values = std::mem::replace(&mut self.values, zeros).cast(DType::F64);

@@ -7,7 +7,7 @@ use std::mem::discriminant;
 
 use luxel_compile::internal::{self as traced, Dataflow, Id, Opcode, ScanGraph, Tables};
 use luxel_core::internal::{
-    Call, Fourier, Meaning, Primitive, Region, Shape, TensorInternals, Trips, Yield,
+    Call, Fourier, Meaning, Primitive, Region, Shape, TensorInternals, Trips, Yield, counted,
 };
 use luxel_core::{Device, Result, Tensor};
 use rustc_hash::FxHashMap;
@@ -134,7 +134,7 @@ impl Merger<'_> {
     fn describe(&self, probe: usize, node: &traced::Node) -> String {
         let name = match &node.op {
             Opcode::Primitive(primitive) => {
-                format!("{} of {} tensors", primitive.label(), node.arguments.len())
+                format!("{} of {}", primitive.label(), counted(node.arguments.len(), "tensor"))
             }
             Opcode::Input(_) => "an input".to_owned(),
             Opcode::Constant(_) | Opcode::Fill(_) => "a constant".to_owned(),

@@ -4,6 +4,7 @@
 //! fails: a bad attribute joins the list of what is unsupported, and a stand-in is given, so that the list can
 //! be completed. A kernel that was made from a stand-in never runs.
 
+use luxel_core::internal::counted;
 use std::fmt::Display;
 
 use super::element::OnnxType;
@@ -149,7 +150,7 @@ impl Attributes<'_> {
     pub fn limit_inputs_before(&mut self, added: i64, most: usize) {
         let (inputs, opset) = (self.inputs, self.opset);
         if opset < added && inputs > most {
-            self.refuse(format_args!("{inputs} inputs in opset {opset}"));
+            self.refuse(format_args!("{} in opset {opset}", counted(inputs, "input")));
         }
     }
 }

@@ -1,7 +1,7 @@
 //! The tensors that a file holds.
 
 use half::f16;
-use luxel_core::internal::try_vec;
+use luxel_core::internal::{counted, try_vec};
 use luxel_core::{Element, Error, ErrorKind, Result, Tensor, ensure};
 
 use super::element::OnnxType;
@@ -28,7 +28,12 @@ pub fn read(
         from_bytes(&folder.read(&stored.external_data, len)?, element, &shape)?
     } else if let Some(bytes) = &stored.raw_data {
         let given = bytes.len();
-        ensure!(given == len, Format, "{element} {shape:?} needs {len} bytes, got {given}");
+        ensure!(
+            given == len,
+            Format,
+            "{element} {shape:?} needs {}, got {given}",
+            counted(len, "byte")
+        );
         from_bytes(bytes, element, &shape)?
     } else {
         from_fields(stored, element, &shape)?
@@ -83,7 +88,12 @@ fn converted<S: Copy, T: Element>(
     convert: impl Fn(S) -> T,
 ) -> Result<Tensor> {
     let (count, given) = (shape.iter().product(), stored.len());
-    ensure!(given == count, Format, "shape {shape:?} needs {count} elements, got {given}");
+    ensure!(
+        given == count,
+        Format,
+        "shape {shape:?} needs {}, got {given}",
+        counted(count, "element")
+    );
     let mut values = try_vec(count)?;
     values.extend(stored.iter().map(|&x| convert(x)));
     Tensor::from_vec(values, shape)

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::{Read, Seek, SeekFrom};
 use std::path::{Component, Path, PathBuf};
 
-use luxel_core::internal::try_vec;
+use luxel_core::internal::{counted, try_vec};
 use luxel_core::{Error, ErrorKind, Result, ensure};
 use rustc_hash::FxHashMap;
 
@@ -59,7 +59,12 @@ impl Folder {
         let available = file_len(&path)?;
         let offset = number(entries, "offset")?.unwrap_or(0);
         let declared = number(entries, "length")?.unwrap_or(available.saturating_sub(offset));
-        ensure!(declared == len as u64, Format, "the shape needs {len} bytes, got {declared}");
+        ensure!(
+            declared == len as u64,
+            Format,
+            "the shape needs {}, got {declared}",
+            counted(len, "byte")
+        );
         ensure!(
             offset.saturating_add(declared) <= available,
             Format,

@@ -1,5 +1,6 @@
 //! A graph whose nodes are kernels, and running it.
 
+use luxel_core::internal::counted;
 use luxel_core::{Device, Result, ensure};
 use rustc_hash::FxHashMap;
 
@@ -56,7 +57,12 @@ impl Frame<'_> {
 impl Graph {
     pub fn run(&self, outer: &Frame, inputs: Vec<Item>) -> Result<Vec<Item>> {
         let (expected, given) = (self.inputs.len(), inputs.len());
-        ensure!(expected == given, Structure, "the graph takes {expected} inputs, got {given}");
+        ensure!(
+            expected == given,
+            Structure,
+            "the graph takes {}, got {given}",
+            counted(expected, "input")
+        );
         let mut frame = Frame {
             values: self.inputs.iter().copied().zip(inputs).collect(),
             outer: Some(outer),
@@ -92,7 +98,12 @@ impl Node {
         check_memory(values.map(|value| value.tensor.len()).max().unwrap_or(0), size_of::<f64>())?;
         let results = (self.kernel)(&Call::new(inputs, self.outputs.len(), frame))?;
         let (expected, given) = (self.outputs.len(), results.len());
-        ensure!(expected <= given, Structure, "it has {expected} outputs, but gives {given}");
+        ensure!(
+            expected <= given,
+            Structure,
+            "it has {}, but gives {given}",
+            counted(expected, "output")
+        );
         // Every kernel relies on its inputs being within the limits.
         for value in results.iter().flat_map(Item::values) {
             element_count(value.shape())?;

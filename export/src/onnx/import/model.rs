@@ -5,7 +5,7 @@ use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
-use luxel_core::internal::try_vec;
+use luxel_core::internal::{counted, try_vec};
 use luxel_core::{
     DType, Description, Device, Error, ErrorKind, Layer, Params, Result, Rng, State, Tensor, Tree,
     ensure,
@@ -175,7 +175,9 @@ impl OnnxModel {
         ensure!(
             (inputs, outputs) == (1, 1),
             Structure,
-            "the model has {inputs} inputs and {outputs} outputs, so use it through by_name()"
+            "the model has {} and {}, so use it through by_name()",
+            counted(inputs, "input"),
+            counted(outputs, "output")
         );
         Ok(self.run(&[x], ps)?.remove(0))
     }

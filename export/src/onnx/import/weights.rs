@@ -1,5 +1,6 @@
 //! Which of a model's initializers are parameters, and which stay constants.
 
+use luxel_core::internal::counted;
 use luxel_core::{DType, Params, Result, Tensor, Tree, ensure};
 use rustc_hash::FxHashSet;
 
@@ -88,7 +89,12 @@ impl Weights {
         };
         let bound = self.0.iter().map(bind).collect::<Result<Vec<_>>>()?;
         let (expected, given) = (bound.len(), ps.leaves().len());
-        ensure!(given <= expected, Structure, "expected {expected} parameters, got {given}");
+        ensure!(
+            given <= expected,
+            Structure,
+            "expected {}, got {given}",
+            counted(expected, "parameter")
+        );
         Ok(bound)
     }
 }

@@ -3,7 +3,7 @@
 //! An empty message takes two bytes in a file and over a hundred in memory, so a file's length does not bound
 //! what prost would allocate for it.
 
-use luxel_core::internal::check_room;
+use luxel_core::internal::{check_room, counted};
 use luxel_core::{Error, ErrorKind, Result, ensure};
 use prost::Message as _;
 use prost::bytes::Bytes;
@@ -126,8 +126,8 @@ fn next_field<'a>(bytes: &mut &'a [u8]) -> Result<(usize, &'a [u8])> {
         other => return Err(damaged(&format!("a field has wire type {other}"))),
     };
     let left = bytes.len();
-    let payload = bytes
-        .split_off(..len)
-        .ok_or_else(|| damaged(&format!("a field takes {len} bytes, but only {left} are left")))?;
+    let payload = bytes.split_off(..len).ok_or_else(|| {
+        damaged(&format!("a field takes {}, but the rest has only {left}", counted(len, "byte")))
+    })?;
     Ok((key / 8, payload))
 }

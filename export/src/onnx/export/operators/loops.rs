@@ -1,7 +1,7 @@
 //! Luxel's loops as `Loop`, and those of at most one step as `If`.
 
 use luxel_core::Result;
-use luxel_core::internal::{Feed, Yield};
+use luxel_core::internal::{Feed, Yield, counted};
 
 use super::write_graph;
 use crate::onnx::export::graph::{Loop, Steps};
@@ -132,7 +132,7 @@ impl<'w> LoopTranslation<'w, '_> {
     fn goes_on(&self, outputs: &[Value<'w>], done: Value<'w>, limit: usize) -> Value<'w> {
         let next = self.scan.yields.iter().position(|kind| *kind == Yield::Carry(self.condition()));
         let allowed = self.writer.integer(limit.try_into().unwrap_or(i64::MAX));
-        let why = format!("a while_loop's condition still holds after {limit} steps");
+        let why = format!("a while_loop's condition still holds after {}", counted(limit, "step"));
         outputs[next.expect("a carry has a next value")].any()
             & self.writer.fail_if(!done.less(allowed), &why)
     }

@@ -1,5 +1,6 @@
 //! Attention, and rotary position embeddings.
 
+use luxel_core::internal::counted;
 use luxel_core::{PadMode, concat, keep, stack};
 use luxel_layers::functional::{AttentionOptions, attention};
 
@@ -27,7 +28,7 @@ fn split_heads(x: &Tensor, heads: Option<usize>) -> Result<Tensor> {
             let heads = heads.map_or("an unstated number of".to_owned(), |heads| heads.to_string());
             Err(Error::new(
                 ErrorKind::Shape,
-                format!("shape {shape:?} does not hold {heads} heads"),
+                format!("shape {shape:?} does not hold {}", counted(heads, "head")),
             ))
         }
     }
@@ -84,7 +85,7 @@ impl Attention {
         check_shape("keys", keys.shape(), &[batch, key_heads, steps, width])?;
         check_shape("values", values.shape(), &[batch, key_heads, steps, outputs])?;
         let fits = key_heads > 0 && heads.is_multiple_of(key_heads) && steps > 0;
-        ensure!(fits, Shape, "{heads} heads cannot attend to {keys}");
+        ensure!(fits, Shape, "{} cannot attend to {keys}", counted(heads, "head"));
         check_size(&[batch, heads, queries.max(width).max(outputs), steps])?;
         check_size(&[batch, heads, queries, outputs])?;
         let [k, v] = [&keys, &values].map(|x| repeat_heads(&x.tensor, heads));
@@ -178,7 +179,7 @@ fn rotary(attributes: &mut Attributes) -> Kernel {
         let [batch, _, steps, width] = shapes::unpack(x.shape(), "four axes")?;
         let rotated = if rotated == 0 { width } else { shapes::length(rotated)? };
         let fits = rotated > 0 && rotated <= width && rotated.is_multiple_of(2);
-        ensure!(fits, Shape, "cannot rotate {rotated} of {width} features in pairs");
+        ensure!(fits, Shape, "cannot rotate {rotated} of {} in pairs", counted(width, "feature"));
         let pairs = rotated / 2;
         let table = |index| {
             let mut table = call.like(index, &value)?;

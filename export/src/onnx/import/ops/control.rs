@@ -1,5 +1,6 @@
 //! Branches, and what they share with loops.
 
+use luxel_core::internal::counted;
 use std::cell::RefCell;
 
 use luxel_ad::cond;
@@ -50,8 +51,9 @@ pub fn subgraph(attributes: &mut Attributes, name: &str, inputs: usize, outputs:
     let given = (graph.inputs.len(), graph.outputs.len());
     if given != (inputs, outputs) {
         attributes.refuse(format_args!(
-            "a {name} of {} inputs and {} outputs, where the node needs {inputs} and {outputs}",
-            given.0, given.1
+            "a {name} of {} and {}, where the node needs {inputs} and {outputs}",
+            counted(given.0, "input"),
+            counted(given.1, "output")
         ));
     }
     graph

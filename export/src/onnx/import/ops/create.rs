@@ -1,6 +1,7 @@
 //! Tensors made from attributes, shapes and a few numbers.
 
 use super::prelude::*;
+use luxel_core::internal::counted;
 
 pub const OPERATORS: &[Operator] = &[
     Operator::new("Constant", 0..=0, constant),
@@ -27,7 +28,7 @@ fn constant(attributes: &mut Attributes) -> Kernel {
     let mut given = Vec::from_iter(forms.into_iter().flatten());
     // A form that is not supported is listed under its own name.
     if given.len() != 1 && attributes.unread.is_empty() {
-        attributes.refuse(format_args!("{} values", given.len()));
+        attributes.refuse(counted(given.len(), "value"));
     }
     let value = given.pop().unwrap_or_else(|| floats(0.0_f32.into()));
     single(move |call| Ok(value.cast(value.element, call.frame.precision)))

@@ -1,6 +1,6 @@
 //! Reading at indices, which count from the end if they are negative.
 
-use luxel_core::internal::try_vec;
+use luxel_core::internal::{counted, try_vec};
 
 use super::prelude::*;
 
@@ -80,8 +80,10 @@ fn gather_nd(attributes: &mut Attributes) -> Kernel {
             (call.value(0)?, call.integers(1)?, shapes::length(batch_axes)?);
         let misfit = || {
             let shape = indices.shape();
-            let message =
-                format!("indices of shape {shape:?} do not fit {x} with {batch_axes} batch axes");
+            let message = format!(
+                "indices of shape {shape:?} do not fit {x} with {}",
+                counted(batch_axes, "batch axis")
+            );
             Error::new(ErrorKind::Shape, message)
         };
         let (&depth, tuples) = indices.shape().split_last().ok_or_else(misfit)?;

@@ -1,6 +1,7 @@
 //! Joining tensors along an axis, and splitting them.
 
 use luxel_core::concat;
+use luxel_core::internal::counted;
 
 use super::prelude::*;
 
@@ -59,7 +60,11 @@ fn split(attributes: &mut Attributes) -> Kernel {
     let count = attributes.outputs;
     let declared = attributes.positive("num_outputs");
     if count == 0 || declared.is_some_and(|declared| declared != count) {
-        attributes.refuse(format_args!("{count} outputs for {} parts", declared.unwrap_or(1)));
+        attributes.refuse(format_args!(
+            "{} for {}",
+            counted(count, "output"),
+            counted(declared.unwrap_or(1), "part")
+        ));
     }
     several(move |call| {
         let x = call.value(0)?;
@@ -73,7 +78,12 @@ fn split(attributes: &mut Attributes) -> Kernel {
             }
             None => vec![len / count; count],
         };
-        ensure!(lens.len() == count, Shape, "{lens:?} are not the lengths of {count} outputs");
+        ensure!(
+            lens.len() == count,
+            Shape,
+            "{lens:?} are not the lengths of {}",
+            counted(count, "output")
+        );
         parts(&x, axis, &lens)
     })
 }

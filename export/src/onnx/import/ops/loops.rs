@@ -6,7 +6,7 @@
 use std::cell::Cell;
 
 use luxel_ad::{scan, while_loop};
-use luxel_core::internal::{Attempt, attempt};
+use luxel_core::internal::{Attempt, attempt, counted};
 
 use super::control::{Elements, condition, subgraph};
 use super::join::stacked;
@@ -211,7 +211,8 @@ fn scan_over(attributes: &mut Attributes) -> Kernel {
     let (inputs, scanned) =
         (attributes.inputs, attributes.required("num_scan_inputs", Attributes::positive));
     if scanned > inputs {
-        attributes.refuse(format_args!("num_scan_inputs = {scanned}, but {inputs} inputs"));
+        attributes
+            .refuse(format_args!("num_scan_inputs = {scanned}, but {}", counted(inputs, "input")));
     }
     let carries = inputs.saturating_sub(scanned);
     let stacks = attributes.outputs.saturating_sub(carries);

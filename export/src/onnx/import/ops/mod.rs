@@ -27,6 +27,7 @@ mod slice;
 mod softmax;
 mod window;
 
+use luxel_core::internal::counted;
 use std::ops::RangeInclusive;
 use std::sync::LazyLock;
 
@@ -135,10 +136,10 @@ impl Operator {
     pub fn kernel(&self, mut attributes: Attributes) -> Kernel {
         let Attributes { inputs, outputs, .. } = attributes;
         if !self.inputs.contains(&inputs) {
-            attributes.refuse(format_args!("{inputs} inputs"));
+            attributes.refuse(counted(inputs, "input"));
         }
         if outputs > self.most_outputs {
-            attributes.refuse(format_args!("{outputs} outputs"));
+            attributes.refuse(counted(outputs, "output"));
         }
         let kernel = (self.build)(&mut attributes);
         attributes.refuse_unread();

@@ -1,5 +1,6 @@
 //! Normalisations.
 
+use luxel_core::internal::counted;
 use luxel_core::keep;
 use luxel_layers::Window;
 use luxel_layers::functional::{
@@ -97,7 +98,7 @@ fn group(attributes: &mut Attributes) -> Kernel {
     single(move |call| {
         let x = call.floats(0)?;
         let channels = channels(&x)?;
-        ensure!(groups <= channels, Shape, "{x} has fewer than {groups} channels");
+        ensure!(groups <= channels, Shape, "{x} has fewer than {}", counted(groups, "channel"));
         let normal = group_norm(&stashed(&x, is_double), groups, epsilon)?.cast(x.tensor.dtype());
         scaled_by_channel(call, &x, &normal, if scales_groups { groups } else { channels })
     })

@@ -1,5 +1,6 @@
 //! Reductions, running totals and selections along axes.
 
+use luxel_core::internal::counted;
 use luxel_core::{Axes, concat, keep};
 
 use super::integer::quotient;
@@ -170,7 +171,8 @@ fn top_k(attributes: &mut Attributes) -> Kernel {
         ensure!(
             count <= x.shape()[axis],
             Shape,
-            "axis {axis} of {x} has fewer than {count} elements"
+            "axis {axis} of {x} has fewer than {}",
+            counted(count, "element")
         );
         let (values, indices) = if takes_largest {
             x.tensor.top_k(axis, count)

@@ -1,5 +1,6 @@
 //! Cutting a tensor down, and extending it.
 
+use luxel_core::internal::counted;
 use luxel_core::{PadMode, concat};
 
 use super::prelude::*;
@@ -66,7 +67,8 @@ fn pad(attributes: &mut Attributes) -> Kernel {
         ensure!(
             widths.len() == 2 * count,
             Shape,
-            "{widths:?} are not two pads for each of {count} axes"
+            "{widths:?} are not two pads for each of {}",
+            counted(count, "axis")
         );
         let fill = match call.optional(2, |call, index| call.scalar_like(index, &x))? {
             Some(fill) => fill,
@@ -116,7 +118,12 @@ pub fn padded(
 
 fn cropped(x: Tensor, axis: usize, [front, back]: [usize; 2]) -> Result<Tensor> {
     let (len, count) = (x.shape()[axis], front.saturating_add(back));
-    ensure!(count <= len, Shape, "cannot remove {count} of the {len} elements of axis {axis}");
+    ensure!(
+        count <= len,
+        Shape,
+        "cannot remove {count} of the {} of axis {axis}",
+        counted(len, "element")
+    );
     Ok(if count == 0 { x } else { x.slice(axis, front..len - back) })
 }
 

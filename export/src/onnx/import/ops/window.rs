@@ -1,6 +1,6 @@
 //! The attributes that convolutions and poolings share.
 
-use luxel_core::internal::WindowAxis;
+use luxel_core::internal::{WindowAxis, counted};
 use luxel_layers::Window;
 
 use super::prelude::*;
@@ -37,7 +37,7 @@ impl WindowOptions {
             attributes.refuse("both auto_pad and pads");
         }
         if let Some(rank) = kernel.as_ref().map(Vec::len).filter(|rank| !(1..=3).contains(rank)) {
-            attributes.refuse(format_args!("a kernel of {rank} axes"));
+            attributes.refuse(format_args!("a kernel of {}", counted(rank, "axis")));
         }
         Self { auto_pad, kernel, strides, dilations, pads }
     }
