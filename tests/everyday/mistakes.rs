@@ -62,6 +62,31 @@ fn a_negative_axis_is_told_what_to_write() {
 }
 
 #[test]
+fn an_index_out_of_range_names_the_function_that_was_called() {
+    let (x, index) = (Tensor::from([1.0, 2.0, 3.0]), Tensor::from([3_i64]));
+    for (name, result) in [
+        ("dynamic_slice", x.dynamic_slice(0, &Tensor::from(2_i64), 2)),
+        ("update_slice", x.update_slice(0, &index, &Tensor::from([0.0]))),
+        ("index_select", x.index_select(0, &index)),
+        ("one_hot", index.one_hot(3, F32)),
+        ("gather", x.gather(0, &index)),
+    ] {
+        let error = result.unwrap_err();
+        assert_eq!(error.kind(), luxel::ErrorKind::Index);
+        let expected = format!("{name}: index 3 is out of range for axis 0, of length 3");
+        assert_eq!(error.to_string(), expected);
+    }
+}
+
+#[test]
+fn a_summary_counts_one_in_the_singular() {
+    let model = Dense::new(1, 1).without_bias();
+    let (ps, st) = model.setup(&mut Rng::new(0));
+    let text = luxel::summary(&model, &ps, &st);
+    assert!(text.ends_with("1 parameter, of which 0 are frozen; 0 values of state"), "{text}");
+}
+
+#[test]
 fn training_on_a_vector_names_no_transform() {
     let (f, x) = (|x: &Tensor, (): &()| Ok(x.square()), Tensor::from([1.0, 2.0]));
     let error = Trainer::from_loss(x, Adam::new(0.1), f).step(&()).unwrap_err();

@@ -54,7 +54,7 @@ fn a_bad_argument_is_an_error_that_names_the_node() -> Result<()> {
         (node("MatMul", "x three", "y"), "cannot multiply shape [2, 2] by shape [3]"),
         (node("Softmax", "x", "y").int("axis", 2), "there is no axis 2 among 2"),
         (node("Reshape", "x five", "y"), "cannot reshape float [2, 2] to [5]"),
-        (node("Gather", "x five", "y"), "gather: index 5 is out of range"),
+        (node("Gather", "x five", "y"), "index_select: index 5 is out of range"),
     ];
     for (node, cause) in cases {
         let message = format!("the {} node \"a\\tb\": {cause}", node.op_type);

@@ -4,10 +4,11 @@ use luxel_lib_kernels::DType;
 use luxel_lib_kernels::internal::{Primitive, Shape, axis_len};
 
 use crate::ensure;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::internals::TensorInternals;
 use crate::tensor::Tensor;
 use crate::trace::apply;
+use crate::wording::counted;
 
 /// Indexing by tensors of `i64`. Indices may repeat.
 impl Tensor {
@@ -28,7 +29,7 @@ impl Tensor {
     /// If `index` is not a vector of `i64`, an index is negative or past the end, or there is no
     /// such axis.
     pub fn index_select(&self, axis: usize, index: &Self) -> Result<Self> {
-        self.gather(axis, &self.slice_indices(axis, index)?)
+        self.gather_as("index_select", axis, &self.slice_indices(axis, index)?)
     }
 
     /// `len` indices along an axis, from a `start` that may be traced. That is one `i64`.
@@ -45,7 +46,16 @@ impl Tensor {
     ///
     /// If `start` is not one `i64`, there is no such axis, or the slice does not lie within it.
     pub fn dynamic_slice(&self, axis: usize, start: &Self, len: usize) -> Result<Self> {
-        self.gather(axis, &self.run_indices("dynamic_slice", axis, start, len)?)
+        let name = "dynamic_slice";
+        self.gather_as(name, axis, &self.run_indices(name, axis, start, len)?)
+    }
+
+    /// A gather whose error names the function that the user called.
+    fn gather_as(&self, name: &str, axis: usize, index: &Self) -> Result<Self> {
+        self.gather(axis, index).map_err(|error| match error.to_string().strip_prefix("gather: ") {
+            Some(cause) => Error::new(error.kind(), cause).during(name),
+            None => error,
+        })
     }
 
     /// This tensor, with `update` in place of a [`dynamic_slice`](Self::dynamic_slice).
@@ -87,7 +97,8 @@ impl Tensor {
         ensure!(
             len <= shape[axis],
             Shape,
-            "{name}: {len} indices do not fit axis {axis} of {shape:?}"
+            "{name}: axis {axis} of {shape:?} has no room for {}",
+            counted(len, "index")
         );
         let start = start.reshape([1]);
         self.slice_indices(
@@ -120,9 +131,7 @@ impl Tensor {
         ensure!(is_label, DType, "one_hot: labels must be i64 or u8, got {}", self.spec());
         // Looking the labels up is what refuses those out of range.
         let all = Self::arange(classes).on(self.device());
-        let labels = all
-            .gather(0, &self.cast(DType::I64).flatten_from(0))
-            .map_err(|e| e.during("one_hot"))?;
+        let labels = all.gather_as("one_hot", 0, &self.cast(DType::I64).flatten_from(0))?;
         Ok(labels.reshape(self.shape()).unsqueeze(self.rank()).equal(all).cast(dtype))
     }
 
