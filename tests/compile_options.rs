@@ -151,6 +151,7 @@ fn the_graph_is_printed_after_each_pass() -> Result<()> {
             "scans:",
             "repeats:",
             "sparse:",
+            "unpooling:",
             "halves:",
             "tile:",
             "stack:",

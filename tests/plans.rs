@@ -160,3 +160,46 @@ fn stacked_products_do_not_keep_what_checkpoints_free() {
         assert!((error / want.abs().max(..)).item().unwrap() < 1e-12);
     }
 }
+
+#[test]
+fn a_relu_before_max_pooling_masks_only_the_pooled_gradient() {
+    let relu = || WrappedFunction::new(|x| Ok(x.relu()));
+    let (conv, overlapping) = (Conv::new(2, 3, [3, 3]), MaxPool::new([3, 3]).stride(2));
+    let models = [
+        chain![conv.clone().activation(Relu), MaxPool::new([2, 2])],
+        chain![conv.clone(), relu(), MaxPool::new([2, 2])],
+        chain![conv.clone().activation(Relu), overlapping],
+    ];
+    for model in models {
+        let plan = checked_plan(model.clone(), &[5, 2, 13, 12], energy);
+        let after_scatter = &plan[plan.find("scatter_add").unwrap()..];
+        assert!(!after_scatter.contains("elementwise"), "{plan}");
+        checked_plan(model.clone(), &[301, 2, 13, 12], energy);
+        checked_plan(model, &[5, 2, 13, 12], gradient_penalty);
+    }
+    checked_plan(chain![conv.activation(Tanh), MaxPool::new([2, 2])], &[5, 2, 13, 12], energy);
+    let line = chain![Conv::new(2, 3, [3]).activation(Relu), MaxPool::new([3])];
+    checked_plan(line, &[5, 2, 31], energy);
+}
+
+#[test]
+fn a_large_formula_that_is_summed_gives_the_eager_bits() {
+    type Arguments = (Tensor, Tensor);
+    type Function = fn(&Arguments) -> Result<Vec<Tensor>>;
+    let functions: [Function; 4] = [
+        |(x, row)| Ok(vec![(x * row + 1.0).sum(..)]),
+        |(x, row)| Ok(vec![(1e5 * x).sin().sum(..), x + row, (x - row).square().sum(..)]),
+        |(x, row)| Ok([x * row].map(|y| vec![y.sum(..), y]).concat()),
+        |(x, row)| Ok([x * row].map(|y| vec![y.sum(..), y.max(..), y.sum(0)]).concat()),
+    ];
+    let mut rng = Rng::new(0);
+    for [rows, columns] in [[2, 40_961], [333, 304], [1025, 1025], [20_011, 7]] {
+        for function in functions {
+            let compiled = compile(function).compile_options(CompileOptions::new().tiling(false));
+            for _ in 0..2 {
+                let at = (rng.normal([rows, columns]), rng.normal([columns]));
+                assert_eq!(compiled.call(&at).unwrap(), function(&at).unwrap());
+            }
+        }
+    }
+}

@@ -42,6 +42,7 @@ mod simplify;
 mod sparse;
 mod stack;
 mod tile;
+mod unpooling;
 
 pub use compiled::{Compiled, compile};
 pub use options::CompileOptions;

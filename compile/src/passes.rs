@@ -16,6 +16,7 @@ use crate::scans::{hoist_invariants, prune, simplify_scans};
 use crate::sparse::fuse_sparse_products;
 use crate::stack::stack_products;
 use crate::tile::{NotTiled, tile};
+use crate::unpooling::move_before_unpooling;
 
 /// What the passes share besides the graph.
 pub struct Compilation {
@@ -28,7 +29,7 @@ pub struct Compilation {
 type Pass = fn(Dataflow, &mut Compilation) -> Dataflow;
 
 /// They run after `import`, which builds the graph, and before `lower`, which makes it a program.
-const PASSES: [(&str, Pass); 10] = [
+const PASSES: [(&str, Pass); 11] = [
     ("elements", |graph, unit| match unit.place() {
         Place::Gpu if unit.options.switches.tiling => {
             split_into_elements(prune(graph), &mut unit.tables)
@@ -41,6 +42,10 @@ const PASSES: [(&str, Pass); 10] = [
     ("sparse", |graph, unit| match unit.place() {
         Place::Gpu => graph,
         Place::Cpu | Place::Tile => fuse_sparse_products(graph),
+    }),
+    ("unpooling", |graph, unit| match unit.place() {
+        Place::Gpu => graph,
+        Place::Cpu | Place::Tile => move_before_unpooling(graph),
     }),
     ("halves", |graph, unit| narrow_products(graph, unit.place())),
     ("tile", tile),

@@ -3,6 +3,7 @@
 //! Each node gets a level. The other nodes of a level run first, and then its elementwise ones,
 //! which wait for the last level that they can, so that their results stay in registers.
 
+use luxel_core::internal::tuning::BLOCK;
 use luxel_core::internal::{Formula, FormulaBuilder, Primitive, Step, StepId};
 use rustc_hash::FxHashMap;
 
@@ -71,7 +72,7 @@ fn levels(graph: &Dataflow, live: &[Id], uses: &[usize], is_in_tile: bool) -> Ve
             ready + usize::from(graph[arguments[0]].is_pointwise())
         } else if is_in_lockstep
             || matches!(node.op, Opcode::Term(..))
-            || !is_in_tile && is_sum(node)
+            || !is_in_tile && (is_sum(node) || is_small_cast(node))
         {
             ready + 1
         } else {
@@ -113,6 +114,11 @@ fn is_sum(node: &Node) -> bool {
         node.op,
         Opcode::Primitive(Reduce { .. } | ConvWeightGradient(_) | MatMul { transposed: [true, _] })
     )
+}
+
+/// An optimiser's coefficients are such. If they came late, each update would be cut into two passes.
+fn is_small_cast(node: &Node) -> bool {
+    matches!(node.primitive(), Some(Primitive::Cast(_))) && node.len() <= BLOCK
 }
 
 fn step(node: &Node, x: &[StepId]) -> Step {

@@ -89,7 +89,6 @@ impl TensorInternals for Tensor {
         Self::new(Value::Known(array), None)
     }
 
-    #[inline]
     fn spec(&self) -> SpecRef<'_> {
         self.value().spec()
     }

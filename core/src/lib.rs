@@ -22,7 +22,6 @@ mod serialize;
 mod tensor;
 mod trace;
 mod tree;
-mod wording;
 
 pub use bound::Bound;
 pub use complex::Complex;
@@ -71,5 +70,4 @@ pub mod internal {
         Marks, Provenance, batch_len, check_methods, check_same_leaves, describe_leaf,
         first_not_finite, marks, methods, with_frozen, with_mode, with_restored,
     };
-    pub use crate::wording::counted;
 }

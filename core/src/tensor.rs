@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use luxel_lib_kernels::internal::Handle;
 use luxel_lib_kernels::internal::{Array, Spec, SpecRef, check_room};
 use luxel_lib_kernels::{DType, Device};
 
@@ -9,7 +10,7 @@ use crate::deferred::Deferred;
 use crate::error::{OrPanic, Result};
 use crate::internals::TensorInternals;
 use crate::trace::Node;
-use crate::wording::counted;
+use luxel_lib_kernels::internal::counted;
 
 /// An immutable array whose element type, shape and device are run-time data.
 ///
@@ -32,7 +33,7 @@ use crate::wording::counted;
 /// runs out. The message names the operation, the shapes and the caller's line, and everything
 /// still works after a caught panic.
 #[derive(Clone)]
-pub struct Tensor(Arc<Inner>);
+pub struct Tensor(Handle<Inner>);
 
 struct Inner {
     value: Value,
@@ -81,11 +82,10 @@ impl Tensor {
     }
 
     pub(crate) fn new(value: Value, node: Option<Node>) -> Self {
-        Self(Arc::new(Inner { value, node }))
+        Self(Handle::new(Inner { value, node }))
     }
 
     /// The length of each axis.
-    #[inline]
     pub fn shape(&self) -> &[usize] {
         self.spec().shape
     }
@@ -124,7 +124,6 @@ impl Tensor {
     }
 
     /// The type of the elements.
-    #[inline]
     pub fn dtype(&self) -> DType {
         self.spec().dtype
     }
@@ -177,7 +176,7 @@ impl Drop for Inner {
     fn drop(&mut self) {
         let Some(Node { inputs: mut pending, .. }) = self.node.take() else { return };
         while let Some(Tensor(input)) = pending.pop() {
-            if let Some(node) = Arc::into_inner(input).and_then(|mut inner| inner.node.take()) {
+            if let Some(node) = input.into_inner().and_then(|mut inner| inner.node.take()) {
                 pending.extend(node.inputs);
             }
         }

@@ -42,7 +42,7 @@ const SIGNATURES: &[Signature] = &[
     (
         MAT,
         |start| has_at(start, 124, b"\0\x01IM") || has_at(start, 124, b"\x01\0MI"),
-        "read it with io::mat",
+        "read it with io::mat, which the feature `mat` adds",
     ),
     (
         "a MAT-file of version 7.3, which is HDF5",

@@ -1,5 +1,6 @@
 //! Files of weights and data: [`safetensors`] and [`npz`] for trees of tensors, [`npy`] for one
-//! tensor, [`mat`] for MATLAB's arrays, [`idx`] for MNIST and its relatives, and [`csv`] for tables.
+//! tensor, [`idx`] for MNIST and its relatives, and [`csv`] for tables. The feature `mat` adds
+//! a module for MATLAB's arrays.
 
 #![forbid(unsafe_code)]
 
@@ -11,6 +12,7 @@ mod encoding;
 mod file;
 mod foreign;
 pub mod idx;
+#[cfg(feature = "mat")]
 pub mod mat;
 mod memory;
 pub mod npy;

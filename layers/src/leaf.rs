@@ -50,14 +50,18 @@ pub trait Leaf<X: Tree = Tensor, Y = Tensor> {
 }
 
 pub fn setup<X: Tree, Y>(layer: &impl Leaf<X, Y>, rng: &mut Rng) -> (Params, State) {
+    (draw(layer.params(), rng), layer.state(rng))
+}
+
+fn draw(declared: Vec<Declared>, rng: &mut Rng) -> Params {
     let mut ps = Params::new();
-    for Declared { name, shape, init, is_frozen } in layer.params() {
+    for Declared { name, shape, init, is_frozen } in declared {
         ps.insert(&name, init.sample(rng, shape));
         if is_frozen {
             ps.freeze(&name).expect("it was just inserted");
         }
     }
-    (ps, layer.state(rng))
+    ps
 }
 
 pub fn apply<X: Tree, Y>(
@@ -69,7 +73,7 @@ pub fn apply<X: Tree, Y>(
     let mut st = st.clone();
     let y = layer
         .check_options()
-        .and_then(|()| check(&layer.params(), x, ps))
+        .and_then(|()| check(&layer.params(), &x.leaves(), ps))
         .and_then(|()| layer.forward(x, ps, &mut st));
     Ok((y.map_err(|error| error.in_layer(layer.label()))?, st))
 }
@@ -84,8 +88,7 @@ pub fn forward_in_f32(
     Ok(layer.forward(&x.widened(), &ps.map_leaves(Tensor::widened), st)?.cast(x.dtype()))
 }
 
-fn check(declared: &[Declared], x: &impl Tree, ps: &Params) -> Result<()> {
-    let inputs = x.leaves();
+fn check(declared: &[Declared], inputs: &[Tensor], ps: &Params) -> Result<()> {
     for Declared { name, shape, .. } in declared {
         let given = ps.get(name)?.spec();
         ensure!(

@@ -98,6 +98,7 @@ impl Eq for Details {}
 impl Error {
     /// An error with this message, in no layer yet.
     #[cold]
+    #[inline(never)]
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         Self(Box::new(Details {
             kind,

@@ -21,6 +21,7 @@
 // `tests/layers.rs` checks that.
 mod error;
 mod sync;
+mod wording;
 
 mod ir;
 
@@ -75,7 +76,9 @@ pub mod internal {
     pub use crate::ir::window::{WindowAxes, WindowAxis};
     pub use crate::memory::array::Array;
     pub use crate::memory::cache::{Charge, Meter, Recent, check_room, enforce_budget, try_vec};
+    pub use crate::memory::handle::Handle;
     pub use crate::memory::intern::ViewId;
     pub use crate::runtime::Executable;
     pub use crate::sync::lock;
+    pub use crate::wording::counted;
 }

@@ -5,8 +5,14 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// A module may import those of earlier rows.
-const LAYERS: [&[&str]; 6] =
-    [&["error", "sync"], &["ir"], &["memory"], &["backend"], &["cpu", "cuda"], &["runtime"]];
+const LAYERS: [&[&str]; 6] = [
+    &["error", "sync", "wording"],
+    &["ir"],
+    &["memory"],
+    &["backend"],
+    &["cpu", "cuda"],
+    &["runtime"],
+];
 
 fn source() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("src")

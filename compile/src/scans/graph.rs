@@ -154,9 +154,12 @@ pub fn map_scans(
     old: Dataflow,
     mut rewrite: impl FnMut(&mut Dataflow, &ScanRef, &[Id]) -> Vec<Id>,
 ) -> Dataflow {
-    if !old.has_scans() {
-        return old;
-    }
+    if old.has_scans() { rewritten(&old, &mut rewrite) } else { old }
+}
+
+type Rewrite<'a> = &'a mut dyn FnMut(&mut Dataflow, &ScanRef, &[Id]) -> Vec<Id>;
+
+fn rewritten(old: &Dataflow, rewrite: Rewrite) -> Dataflow {
     let (mut graph, uses, mut ids) = (Dataflow::default(), old.uses(), vec![0; old.nodes.len()]);
     let mut results = FxHashMap::<Id, Vec<Id>>::default();
     for (id, node) in old.nodes.iter().enumerate().filter(|&(id, _)| uses[id] > 0) {

@@ -4,8 +4,8 @@ use std::fmt;
 
 use crate::internals::TensorInternals;
 use crate::trace::{Attempt, Graph, GraphStep, Op, Recording, Rule, ValueId, attempt};
-use crate::wording::counted;
 use crate::{DType, Device, Result, Tensor, Tree, ensure};
+use luxel_lib_kernels::internal::counted;
 
 /// Traces a function on abstract tensors with the shapes, types and devices of `like`.
 ///

@@ -63,6 +63,7 @@ impl Tensor {
     /// # Errors
     ///
     /// If `T` is not the element type, the tensor cannot be read, or memory runs out.
+    #[inline(never)]
     pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
         self.expect_elements::<T>()?;
         let row_major =

@@ -10,7 +10,7 @@ use crate::ensure;
 use crate::error::{Error, ErrorKind, Result};
 use crate::internals::TensorInternals;
 use crate::tensor::Tensor;
-use crate::wording::counted;
+use luxel_lib_kernels::internal::counted;
 
 /// An axis of `...`, counted from its end, or a letter. They sort in the implicit output's order.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

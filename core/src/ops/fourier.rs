@@ -7,7 +7,7 @@ use crate::error::OrPanic;
 use crate::internals::TensorInternals;
 use crate::tensor::Tensor;
 use crate::trace::apply;
-use crate::wording::counted;
+use luxel_lib_kernels::internal::counted;
 
 /// Fourier transforms, with the feature `fft`. Complex numbers are a last axis, `[re, im]`.
 impl Tensor {

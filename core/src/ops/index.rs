@@ -8,7 +8,7 @@ use crate::error::{Error, Result};
 use crate::internals::TensorInternals;
 use crate::tensor::Tensor;
 use crate::trace::apply;
-use crate::wording::counted;
+use luxel_lib_kernels::internal::counted;
 
 /// Indexing by tensors of `i64`. Indices may repeat.
 impl Tensor {

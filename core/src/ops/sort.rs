@@ -6,7 +6,7 @@ use crate::error::OrPanic;
 use crate::internals::TensorInternals;
 use crate::tensor::Tensor;
 use crate::trace::apply;
-use crate::wording::counted;
+use luxel_lib_kernels::internal::counted;
 
 /// Sorting. Equal elements keep their order, and NaN is greater than any number.
 impl Tensor {

@@ -14,6 +14,8 @@ use crate::tree::Tree;
 /// Positions among a recording's values. `None` stands for a tensor outside the scope: a constant.
 type Slots = SmallVec<[Option<usize>; 2]>;
 
+type Rule<'a, V> = &'a mut dyn FnMut(Operation, &[Option<V>]) -> Result<Results<Option<V>>>;
+
 /// One recorded operation, with the tensors that it took and gave.
 #[derive(Clone, Copy)]
 #[doc(hidden)]
@@ -58,7 +60,9 @@ impl Recording {
         like: &[Tensor],
         function: impl FnOnce(&[Tensor]) -> Result<Vec<Tensor>>,
     ) -> Result<Self> {
-        Ok(Self::trace_tree(like, function)?.1)
+        let (scope, inputs) = Self::open(like);
+        let outputs = function(&inputs)?;
+        Self::close_checked(scope, inputs, outputs)
     }
 
     /// Like `trace`, for a function that returns any tree.
@@ -140,6 +144,14 @@ impl Recording {
         inputs: impl IntoIterator<Item = Option<V>>,
         mut rule: impl FnMut(Operation, &[Option<V>]) -> Result<Results<Option<V>>>,
     ) -> Result<Vec<Option<V>>> {
+        let mut values = Vec::with_capacity(self.slot_count);
+        values.extend(inputs);
+        self.carry(values, &mut rule)
+    }
+
+    /// The walk of `forward`, compiled once for all rules.
+    #[inline(never)]
+    fn carry<V: Clone>(&self, mut values: Vec<Option<V>>, rule: Rule<V>) -> Result<Vec<Option<V>>> {
         let mut uses = vec![0_usize; self.slot_count];
         let all_slots = self.steps.iter().map(|step| &step.arguments).chain([&self.output_slots]);
         all_slots.flatten().flatten().for_each(|&slot| uses[slot] += 1);
@@ -149,8 +161,6 @@ impl Recording {
             if uses[slot] == 0 { values[slot].take() } else { values[slot].clone() }
         };
 
-        let mut values = Vec::with_capacity(self.slot_count);
-        values.extend(inputs);
         for step in &self.steps {
             let arguments: SmallVec<[_; 3]> =
                 step.arguments.iter().map(|&slot| read(&mut values, slot)).collect();

@@ -9,8 +9,8 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use super::{Tree, TreePath};
 use crate::internals::TensorInternals;
-use crate::wording::counted;
 use crate::{Error, ErrorKind, Result, Tensor};
+use luxel_lib_kernels::internal::counted;
 
 /// The deepest path that is read from a file. Walks over a tree are recursive.
 const MAX_STORED_DEPTH: usize = 256;

@@ -12,8 +12,8 @@ use super::named::{Entry, named_tree};
 use super::path::{below, joined};
 use super::{Tree, TreePath};
 use crate::internals::TensorInternals;
-use crate::wording::counted;
 use crate::{Error, Result, Tensor, ensure};
+use luxel_lib_kernels::internal::counted;
 
 /// A model's parameters: an ordered tree of tensors with dotted paths, such as `encoder.0.weight`.
 ///

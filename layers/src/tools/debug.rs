@@ -90,28 +90,28 @@ struct Watch {
 
 impl Watch {
     fn forward<T: Tree>(&self, tree: &T, name: impl Fn(&str) -> String) -> Result<T> {
-        self.through(tree, name, false)
+        Ok(tree.with_leaves(self.through(tree.named_leaves(), &name, false)?))
     }
 
     fn backward<T: Tree>(&self, tree: &T, name: impl Fn(&str) -> String) -> Result<T> {
-        self.through(tree, name, true)
+        Ok(tree.with_leaves(self.through(tree.named_leaves(), &name, true)?))
     }
 
     /// The identity, as a linear map that checks its values, or whose transpose does.
-    fn through<T: Tree>(
+    fn through(
         &self,
-        tree: &T,
-        name: impl Fn(&str) -> String,
+        all: Vec<(String, Tensor)>,
+        name: &dyn Fn(&str) -> String,
         is_backward: bool,
-    ) -> Result<T> {
+    ) -> Result<Vec<Tensor>> {
         let is_watched =
             |leaf: &Tensor| leaf.dtype().is_float() && (!is_backward || leaf.is_traced());
-        let (names, leaves): (Vec<_>, Vec<_>) = tree
-            .named_leaves()
-            .into_iter()
+        let (names, leaves): (Vec<_>, Vec<_>) = all
+            .iter()
             .filter(|(_, leaf)| is_watched(leaf))
-            .map(|(path, leaf)| (name(&path), leaf))
+            .map(|(path, leaf)| (name(path), leaf.clone()))
             .unzip();
+        let all = all.into_iter().map(|(_, leaf)| leaf);
         // An error in an eager forward pass gets its path from the containers that it passes.
         let is_deferred = is_backward || !leaves.iter().all(Tensor::has_values);
         let Self { label, path } = self.clone();
@@ -124,7 +124,7 @@ impl Watch {
             Err(if is_deferred && !path.is_empty() { error.within(&path) } else { error })
         };
         if !is_deferred {
-            return check(&leaves.map_leaves(Tensor::untraced)).map(|_| tree.clone());
+            return check(&leaves.map_leaves(Tensor::untraced)).map(|_| all.collect());
         }
         let [checking, passing]: [Flat; 2] =
             [Arc::new(check), Arc::new(|leaves: &[Tensor]| Ok(leaves.to_vec()))];
@@ -141,12 +141,7 @@ impl Watch {
             )
         };
         let mut passed = Arc::new(call).apply(&leaves.iter().collect::<Vec<_>>())?.into_iter();
-        Ok(tree.map_leaves(|leaf| {
-            if is_watched(leaf) {
-                passed.next().expect("there is one for each")
-            } else {
-                leaf.clone()
-            }
-        }))
+        let mut next = || passed.next().expect("there is one for each");
+        Ok(all.map(|leaf| if is_watched(&leaf) { next() } else { leaf }).collect())
     }
 }

@@ -8,6 +8,7 @@ use super::copy::{RowMajor, copy, read};
 use super::long_sum::is_long;
 use super::parallel::for_each_chunk;
 use super::scalar::Scalar;
+use super::simd::{Cpu, vectorized};
 use super::tuning::{GRAIN_ELEMENTS, LONG_SCATTER, REDUCTION_FAN};
 use crate::error::{Error, Result};
 use crate::ir::layout::split_at_axis;
@@ -84,9 +85,13 @@ impl<'a> Indices<'a> {
 pub fn check_indices(indices: &[i64], axis: usize, len: usize) -> Result<()> {
     let is_outside = |&index: &i64| index as u64 >= len as u64;
     // The sign bits tell whether to search, in a loop that vectorises.
-    let signs = indices
-        .iter()
-        .fold(0, |signs, &index| signs | index | (len as i64 - 1).wrapping_sub(index));
+    let signs = vectorized!(Cpu::new(), |_| {
+        let mut signs = 0;
+        for &index in indices {
+            signs |= index | (len as i64 - 1).wrapping_sub(index);
+        }
+        signs
+    });
     if signs < 0
         && let Some(index) = indices.iter().copied().find(is_outside)
     {
@@ -103,9 +108,30 @@ pub fn gather<T: Scalar>(x: View<T>, index: View<i64>, axis: usize) -> Result<Bu
         indices.fill(&mut out, len, |start, out| read(x.data, &layout, start, out));
     } else {
         let x = RowMajor::new(x)?;
-        indices.fill(&mut out, len, |start, out| out.copy_from_slice(&x[start..start + out.len()]));
+        if indices.inner == 1 {
+            gather_lines(&x, &indices, len, &mut out);
+        } else {
+            indices.fill(&mut out, len, |start, out| {
+                out.copy_from_slice(&x[start..start + out.len()])
+            });
+        }
     }
     Ok(out)
+}
+
+/// A gather along the last axis.
+fn gather_lines<T: Scalar>(x: &[T], indices: &Indices, len: usize, out: &mut [T]) {
+    let count = indices.count;
+    for_each_chunk(out, 1, GRAIN_ELEMENTS / 2, |range, mut out| {
+        let (mut start, mut values) = (range.start / count * len, &indices.values[range.clone()]);
+        let mut left = count - range.start % count;
+        while !out.is_empty() {
+            let (line, (own, rest)) =
+                (&x[start..][..len], out.split_at_mut(left.min(values.len())));
+            own.iter_mut().zip(values).for_each(|(out, &index)| *out = line[index as usize]);
+            (start, values, out, left) = (start + len, &values[own.len()..], rest, count);
+        }
+    });
 }
 
 /// Changes `out` in place. It is row-major, and `len` long on the axis.
@@ -147,6 +173,10 @@ pub fn scatter_add<T: Scalar>(
             let rows = outer * count..(outer + 1) * count;
             if is_long(T::DTYPE, count, LONG_SCATTER) {
                 add_many(&indices, rows, updates, out);
+            } else if inner == 1 {
+                for (&index, &update) in indices.values[rows].iter().zip(updates) {
+                    out[index as usize] = out[index as usize].plus(update);
+                }
             } else {
                 indices.for_each_pair(rows, |at, indexed, len| {
                     add(&mut out[indexed..indexed + len], &updates[at..]);

@@ -3,7 +3,7 @@
 use super::math;
 use super::scalar::{Real, Scalar};
 use super::simd::vector::*;
-use super::simd::{Cpu, InstructionSet, vectorized};
+use super::simd::{Cpu, InstructionSet, vectorized, vectorized_for};
 use crate::ir::ops::{Binary, Comparison, Unary};
 
 /// An operand's values for a block.
@@ -104,25 +104,30 @@ fn powers<S: Simd, T: Real>(simd: S, x: Lanes<T>, y: Lanes<T>, out: &mut [T]) {
 /// The operations that integers have too.
 pub fn exact_unary<T: Scalar>(cpu: Cpu, op: Unary, x: Lanes<T>, out: &mut [T]) {
     let negated = |x: T| T::ZERO.minus(T::ONE).times(x);
-    vectorized!(cpu, |_| match op {
-        Unary::Neg => map(x, out, negated),
-        Unary::Abs => map(x, out, |x| if x <= T::ZERO { T::ZERO.minus(x) } else { x }),
-        Unary::Square => map(x, out, |x| x.times(x)),
-        Unary::Relu => map(x, out, |x| if x <= T::ZERO { T::ZERO } else { x }),
-        Unary::Sign => map(x, out, |x| {
-            if x > T::ZERO {
-                T::ONE
-            } else if x < T::ZERO {
-                negated(T::ONE)
-            } else {
-                x
-            }
-        }),
-        _ => unreachable!("{op:?} takes only floats"),
-    });
+    vectorized_for!(
+        T,
+        cpu,
+        match op {
+            Unary::Neg => map(x, out, negated),
+            Unary::Abs => map(x, out, |x| if x <= T::ZERO { T::ZERO.minus(x) } else { x }),
+            Unary::Square => map(x, out, |x| x.times(x)),
+            Unary::Relu => map(x, out, |x| if x <= T::ZERO { T::ZERO } else { x }),
+            Unary::Sign => map(x, out, |x| {
+                if x > T::ZERO {
+                    T::ONE
+                } else if x < T::ZERO {
+                    negated(T::ONE)
+                } else {
+                    x
+                }
+            }),
+            _ => unreachable!("{op:?} takes only floats"),
+        }
+    );
 }
 
 /// For the functions that are rarely in a hot loop.
+#[inline(never)]
 fn each_scalar<T: Real>(x: Lanes<T>, out: &mut [T], f: fn(f64) -> f64) {
     map(x, out, |x| T::from_f64(f(x.to_f64())));
 }
@@ -172,14 +177,18 @@ pub fn unary<T: Real>(cpu: Cpu, op: Unary, x: Lanes<T>, out: &mut [T]) {
 
 /// The operations that integers have too.
 pub fn exact_binary<T: Scalar>(cpu: Cpu, op: Binary, a: Lanes<T>, b: Lanes<T>, out: &mut [T]) {
-    vectorized!(cpu, |_| match op {
-        Binary::Add => zip(a, b, out, T::plus),
-        Binary::Sub => zip(a, b, out, T::minus),
-        Binary::Mul => zip(a, b, out, T::times),
-        Binary::Maximum => zip(a, b, out, T::greater),
-        Binary::Minimum => zip(a, b, out, T::lesser),
-        _ => unreachable!("{op:?} takes only floats"),
-    });
+    vectorized_for!(
+        T,
+        cpu,
+        match op {
+            Binary::Add => zip(a, b, out, T::plus),
+            Binary::Sub => zip(a, b, out, T::minus),
+            Binary::Mul => zip(a, b, out, T::times),
+            Binary::Maximum => zip(a, b, out, T::greater),
+            Binary::Minimum => zip(a, b, out, T::lesser),
+            _ => unreachable!("{op:?} takes only floats"),
+        }
+    );
 }
 
 pub fn binary<T: Real>(cpu: Cpu, op: Binary, a: Lanes<T>, b: Lanes<T>, out: &mut [T]) {
@@ -202,12 +211,16 @@ pub fn compare<T: Scalar, M: Scalar>(
     out: &mut [M],
 ) {
     let mask = |holds: bool| if holds { M::ONE } else { M::ZERO };
-    vectorized!(cpu, |_| match op {
-        Comparison::Equal => zip(a, b, out, |a, b| mask(a == b)),
-        Comparison::NotEqual => zip(a, b, out, |a, b| mask(a != b)),
-        Comparison::Less => zip(a, b, out, |a, b| mask(a < b)),
-        Comparison::LessEqual => zip(a, b, out, |a, b| mask(a <= b)),
-    });
+    vectorized_for!(
+        T,
+        cpu,
+        match op {
+            Comparison::Equal => zip(a, b, out, |a, b| mask(a == b)),
+            Comparison::NotEqual => zip(a, b, out, |a, b| mask(a != b)),
+            Comparison::Less => zip(a, b, out, |a, b| mask(a < b)),
+            Comparison::LessEqual => zip(a, b, out, |a, b| mask(a <= b)),
+        }
+    );
 }
 
 pub fn select<T: Scalar, M: Scalar>(
@@ -218,25 +231,29 @@ pub fn select<T: Scalar, M: Scalar>(
     out: &mut [T],
 ) {
     let pick = |mask: M, a: T, b: T| std::hint::select_unpredictable(mask != M::ZERO, a, b);
-    vectorized!(cpu, |_| match (mask, a, b) {
-        (Lanes::All(mask), ..) => map(if mask != M::ZERO { a } else { b }, out, |x| x),
-        (_, Lanes::All(a), _) => zip(mask, b, out, |mask, b| pick(mask, a, b)),
-        (.., Lanes::All(b)) => zip(mask, a, out, |mask, a| pick(mask, a, b)),
-        (Lanes::Each(mask), Lanes::Each(a), Lanes::Each(b)) => {
-            for (((out, &mask), &a), &b) in out.iter_mut().zip(mask).zip(a).zip(b) {
-                *out = pick(mask, a, b);
+    vectorized_for!(
+        T,
+        cpu,
+        match (mask, a, b) {
+            (Lanes::All(mask), ..) => map(if mask != M::ZERO { a } else { b }, out, |x| x),
+            (_, Lanes::All(a), _) => zip(mask, b, out, |mask, b| pick(mask, a, b)),
+            (.., Lanes::All(b)) => zip(mask, a, out, |mask, a| pick(mask, a, b)),
+            (Lanes::Each(mask), Lanes::Each(a), Lanes::Each(b)) => {
+                for (((out, &mask), &a), &b) in out.iter_mut().zip(mask).zip(a).zip(b) {
+                    *out = pick(mask, a, b);
+                }
             }
         }
-    });
+    );
 }
 
 pub fn cast<T: Scalar, O: Scalar>(cpu: Cpu, x: Lanes<T>, out: &mut [O]) {
-    vectorized!(cpu, |_| map(x, out, |x| O::from_f64(x.to_f64())));
+    vectorized_for!(T, cpu, map(x, out, |x| O::from_f64(x.to_f64())));
 }
 
 /// Adds `terms` to `sums`.
 pub fn accumulate<T: Scalar>(cpu: Cpu, sums: &mut [T], terms: &[T]) {
-    vectorized!(cpu, |_| {
+    vectorized_for!(T, cpu, {
         for (sum, &term) in sums.iter_mut().zip(terms) {
             *sum = sum.plus(term);
         }

@@ -1,7 +1,5 @@
 //! Kernels that map each line along an axis to a line of the same length.
 
-use std::cmp::Ordering;
-
 use super::copy::RowMajor;
 use super::parallel::for_each_chunk;
 use super::scalar::Scalar;
@@ -54,17 +52,33 @@ pub fn cumsum<T: Scalar>(x: View<T>, axis: usize) -> Result<Buffer<T>> {
     })
 }
 
+/// An element's sort key and its index.
+pub type Ranked = [i64; 2];
+
+/// Orders by key, and equal keys by index.
+#[inline(always)]
+pub fn rank(&[key, index]: &Ranked) -> i128 {
+    i128::from(key) << 64 | i128::from(index.cast_unsigned())
+}
+
+#[inline(never)]
+pub fn sort(line: &mut [Ranked]) {
+    line.sort_unstable_by_key(rank);
+}
+
 pub fn argsort<T: Scalar>(x: View<T>, axis: usize, descending: bool) -> Result<Buffer<i64>> {
-    let ascending =
-        |a: T, b: T| a.partial_cmp(&b).unwrap_or_else(|| a.is_unordered().cmp(&b.is_unordered()));
-    let order = |a, b| -> Ordering { if descending { ascending(b, a) } else { ascending(a, b) } };
+    let flip = if descending { !0 } else { 0 };
     for_each_slab(x, axis, 64, |x, out, inner| {
-        let mut line = Buffer::<i64>::scratch(x.len() / inner);
+        let mut line = Buffer::<i64>::scratch(2 * (x.len() / inner));
+        let line = line.as_chunks_mut().0;
         for column in 0..inner {
-            let value = |index: i64| x[index as usize * inner + column];
-            line.iter_mut().zip(0..).for_each(|(slot, index)| *slot = index);
-            line.sort_unstable_by(|&a, &b| order(value(a), value(b)).then(a.cmp(&b)));
-            out[column..].iter_mut().step_by(inner).zip(line.iter()).for_each(|(out, &i)| *out = i);
+            for (index, ranked) in line.iter_mut().enumerate() {
+                *ranked = [x[index * inner + column].sort_key() ^ flip, index as i64];
+            }
+            sort(line);
+            for (place, &[_, index]) in line.iter().enumerate() {
+                out[place * inner + column] = index;
+            }
         }
     })
 }

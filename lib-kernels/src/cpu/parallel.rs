@@ -66,8 +66,8 @@ pub fn for_each_short_range(units: usize, grain: usize, work: impl Fn(Range<usiz
     in_ranges(units, grains, grains, &work);
 }
 
-#[inline(always)]
-fn in_ranges(units: usize, grains: usize, tasks: usize, work: &(impl Fn(Range<usize>) + Sync)) {
+#[inline(never)]
+fn in_ranges(units: usize, grains: usize, tasks: usize, work: &(dyn Fn(Range<usize>) + Sync)) {
     let threads = if grains < 2 { 1 } else { max_threads() };
     if threads == 1 {
         return if units > 0 {

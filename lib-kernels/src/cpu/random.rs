@@ -102,6 +102,7 @@ fn fill_draws<T>(draws: &[[i64; 2]], later: u64, out: &mut [T], convert: impl Fn
 
 impl Stretch<'_> {
     /// The elements of the draws that come `later` than these.
+    #[inline(never)]
     fn fill<T>(self, later: u64, out: &mut [T], convert: impl Fn(u64) -> T) {
         let Self { cpu, draws, first } = self;
         if let &[[key, draw]] = draws {
@@ -114,11 +115,10 @@ impl Stretch<'_> {
 
     fn fill_normal<T: Scalar>(self, out: &mut [T]) {
         let mut blocks = [[0.0; BLOCK]; 3];
-        let [uniforms, angles, normals] = blocks.each_mut().map(|block| &mut block[..out.len()]);
-        self.fill(0, uniforms, |word| 1.0 - unit_double(word));
-        self.fill(1, angles, |word| TAU * unit_double(word));
-        let inputs =
-            [uniforms, angles].map(|data| Matrix { data, row_stride: 0, column_stride: 1 });
+        let [uniforms, turns, normals] = blocks.each_mut().map(|block| &mut block[..out.len()]);
+        self.fill(0, uniforms, unit_double);
+        self.fill(1, turns, unit_double);
+        let inputs = [uniforms, turns].map(|data| Matrix { data, row_stride: 0, column_stride: 1 });
         let (cpu, code, size) = (self.cpu, BOX_MULLER.code(), [1, out.len()]);
         let (outputs, scratch) = (&mut [&mut *normals], &mut [0.0; SCRATCH]);
         Machine { cpu, code, inputs: &inputs, outputs, scratch, size, is_streamed: false }.run();
@@ -126,10 +126,13 @@ impl Stretch<'_> {
     }
 }
 
-/// √(−2 log u) cos θ. As a formula it is compiled, with several vectors in flight.
+/// √(−2 log(1 − u)) cos 2πv. As a formula it is compiled, with several vectors in flight.
 static BOX_MULLER: LazyLock<Formula> = LazyLock::new(|| {
     let mut builder = FormulaBuilder::new(2);
-    let [uniform, angle] = [0, 1].map(|index| builder.push(Step::Input(index)));
+    let [u, v] = [0, 1].map(|index| builder.push(Step::Input(index)));
+    let [one, turn] = [1.0, TAU].map(|value| builder.push(Step::Constant(value.to_bits())));
+    let uniform = builder.push(Step::Binary(Binary::Sub, [one, u]));
+    let angle = builder.push(Step::Binary(Binary::Mul, [turn, v]));
     let log = builder.push(Step::Unary(Unary::Log, uniform));
     let twice = builder.push(Step::Binary(Binary::Add, [log, log]));
     let square = builder.push(Step::Unary(Unary::Abs, twice));

@@ -7,7 +7,7 @@ use super::copy::{RowMajor, copy};
 use super::parallel::for_each_chunk;
 use super::ranges::piece;
 use super::scalar::Scalar;
-use super::simd::{Cpu, vectorized};
+use super::simd::{Cpu, vectorized_for};
 use super::tuning::{BLOCK, GRAIN_ELEMENTS, REDUCTION_FAN, SHORT_AXIS};
 use crate::error::Result;
 use crate::ir::layout::split_at_axis;
@@ -34,11 +34,7 @@ pub fn reduce<T: Scalar>(
         let mut len: usize = x.shape()[start..end].iter().product();
         while len > 1 {
             let outer = values.len() / (len * inner);
-            let partial = match op {
-                Reduction::Sum => level(cpu, &values, len, inner, T::plus),
-                Reduction::Max => level(cpu, &values, len, inner, T::greater),
-                Reduction::Min => level(cpu, &values, len, inner, T::lesser),
-            }?;
+            let partial = level(cpu, op, &values, len, inner)?;
             len = partial.len() / (outer * inner);
             values = RowMajor::Copied(partial);
         }
@@ -68,45 +64,41 @@ pub fn fold<T: Scalar>(cpu: Cpu, op: Reduction, x: &[T], [len, inner]: [usize; 2
             if inner == 1 { out[0] = fold_run(x, combine) } else { fold_rows(x, out, combine) }
         }
     }
-    vectorized!(cpu, |_| match op {
-        Reduction::Sum => each(x, len, inner, out, T::plus),
-        Reduction::Max => each(x, len, inner, out, T::greater),
-        Reduction::Min => each(x, len, inner, out, T::lesser),
-    });
+    vectorized_for!(
+        T,
+        cpu,
+        match op {
+            Reduction::Sum => each(x, len, inner, out, T::plus),
+            Reduction::Max => each(x, len, inner, out, T::greater),
+            Reduction::Min => each(x, len, inner, out, T::lesser),
+        }
+    );
 }
 
 /// One level of the tree: shortens the middle axis of `[outer, len, inner]`.
 fn level<T: Scalar>(
     cpu: Cpu,
+    op: Reduction,
     x: &[T],
     len: usize,
     inner: usize,
-    combine: impl Fn(T, T) -> T + Copy + Sync,
 ) -> Result<Buffer<T>> {
     let fan = if inner == 1 { REDUCTION_FAN * REDUCTION_FAN } else { REDUCTION_FAN };
     let groups = len.div_ceil(fan);
     let mut out = Buffer::new(x.len() / len * groups)?;
     let grain = 2 * GRAIN_ELEMENTS / (len.min(fan) * inner);
-    for_each_chunk(&mut out, inner, grain, |units, out| {
-        vectorized!(cpu, |_| {
-            if inner == 1 && len < SHORT_AXIS {
-                return fold_short_runs(&x[units.start * len..units.end * len], len, out, combine);
-            }
-            let (mut outer, mut group) = (units.start / groups, units.start % groups);
-            for out in out.chunks_exact_mut(inner) {
-                let rows = piece(group, len, fan);
-                let x = &x[(outer * len + rows.start) * inner..][..rows.len() * inner];
-                if inner == 1 {
-                    out[0] = fold_run(x, combine)
-                } else {
-                    fold_rows(x, out, combine)
-                }
-                group += 1;
-                if group == groups {
-                    (outer, group) = (outer + 1, 0);
-                }
-            }
-        });
+    for_each_chunk(&mut out, inner, grain, |mut units, mut out| {
+        while !units.is_empty() {
+            // Consecutive groups of one length are folded together.
+            let (outer, group) = (units.start / groups, units.start % groups);
+            let rows = piece(group, len, fan);
+            let alike = if groups == 1 { usize::MAX } else { (len / fan - group).max(1) };
+            let count = alike.min(units.len());
+            let (own, rest) = out.split_at_mut(count * inner);
+            let x = &x[(outer * len + rows.start) * inner..][..count * rows.len() * inner];
+            fold(cpu, op, x, [rows.len(), inner], own);
+            (units.start, out) = (units.start + count, rest);
+        }
     });
     Ok(out)
 }

@@ -1,8 +1,7 @@
 //! The greatest elements of each line, without sorting the others.
 
-use std::cmp::Ordering;
-
 use super::copy::RowMajor;
+use super::lines::{Ranked, rank, sort};
 use super::parallel::for_each_chunk;
 use super::scalar::Scalar;
 use super::tuning::GRAIN_ELEMENTS;
@@ -33,61 +32,59 @@ pub fn top_k<T: Scalar>(x: View<T>, axis: usize, count: usize) -> Result<Buffer<
                     .for_each(|(a, b)| *a = *b);
                 select(if inner > 1 { &copy } else { slab }, count, &mut best);
                 let out = out[column..].iter_mut().step_by(inner);
-                out.zip(&best).for_each(|(out, &(_, index))| *out = index as i64);
+                out.zip(&best).for_each(|(out, &[_, index])| *out = index);
             }
         }
     });
     Ok(out)
 }
 
-/// Greater values come first, and equal ones go by their index.
-fn order<T: Scalar>(&(a, i): &(T, usize), &(b, j): &(T, usize)) -> Ordering {
-    b.beats(a).cmp(&a.beats(b)).then(i.cmp(&j))
-}
-
 /// Leaves the `count` greatest elements in `best`, in order. A later element is a candidate only if it
 /// beats the last of those that are known, which soon is rare. Quickselect thins the candidates out.
-fn select<T: Scalar>(line: &[T], count: usize, best: &mut Vec<(T, usize)>) {
-    let thin_out = |best: &mut Vec<_>| {
-        best.select_nth_unstable_by(count - 1, order);
-        best.truncate(count);
-    };
+fn select<T: Scalar>(line: &[T], count: usize, best: &mut Vec<Ranked>) {
+    let ranked = |(value, index): (&T, usize)| [!value.sort_key(), index as i64];
     best.clear();
-    best.extend(line[..count].iter().copied().zip(0..));
+    best.extend(line[..count].iter().zip(0..).map(ranked));
     if count <= FEW {
-        best.sort_unstable_by(order)
+        sort(best)
     } else {
-        thin_out(best)
+        thin_out(best, count)
     }
     for (values, first) in line[count..].chunks(STRIDE).zip((count..).step_by(STRIDE)) {
-        let threshold = best[count - 1].0;
+        let threshold = line[best[count - 1][1] as usize];
         if !values.iter().fold(false, |any, value| any | value.beats(threshold)) {
             continue;
         }
-        let candidates = values.iter().copied().zip(first..);
+        let candidates = values.iter().zip(first..).filter(|(value, _)| value.beats(threshold));
         if count <= FEW {
-            candidates.for_each(|candidate| insert(best, candidate));
+            candidates.for_each(|candidate| insert(best, ranked(candidate)));
         } else {
-            best.extend(candidates.filter(|(value, _)| value.beats(threshold)));
+            best.extend(candidates.map(ranked));
             if best.len() > 2 * count {
-                thin_out(best);
+                thin_out(best, count);
             }
         }
     }
     if count > FEW {
-        thin_out(best);
-        best.sort_unstable_by(order);
+        thin_out(best, count);
+        sort(best);
     }
 }
 
-/// Puts a later element among ordered ones, if it beats the last, which then goes.
+#[inline(never)]
+fn thin_out(best: &mut Vec<Ranked>, count: usize) {
+    best.select_nth_unstable_by_key(count - 1, rank);
+    best.truncate(count);
+}
+
+/// Puts a later element among ordered ones, if it comes before the last, which then goes.
 #[inline(always)]
-fn insert<T: Scalar>(best: &mut [(T, usize)], candidate: (T, usize)) {
+fn insert(best: &mut [Ranked], candidate: Ranked) {
     let mut place = best.len() - 1;
-    if !candidate.0.beats(best[place].0) {
+    if candidate[0] >= best[place][0] {
         return;
     }
-    while place > 0 && candidate.0.beats(best[place - 1].0) {
+    while place > 0 && candidate[0] < best[place - 1][0] {
         best[place] = best[place - 1];
         place -= 1;
     }

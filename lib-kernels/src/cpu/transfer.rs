@@ -3,7 +3,7 @@
 use super::gemm::pack::transposed;
 use super::scalar::{Real, Scalar};
 use super::simd::vector::*;
-use super::simd::{Cpu, vectorized};
+use super::simd::{Cpu, vectorized, vectorized_for};
 use super::tuning::MAX_LANES;
 use crate::ir::dtype::{with_element, with_float};
 use crate::ir::layout::Layout;
@@ -28,11 +28,12 @@ pub fn transfer(cpu: Cpu, from: Operand, out: SliceMut, to: &Layout, write: Writ
         from: last_two(from.layout),
         to: last_two(to),
     };
-    let starts = (0..to.shape[..outer].iter().product()).map(|index: usize| {
-        let first = index * plane.size[0] * plane.size[1];
-        [from.layout, to]
-            .map(|layout| if first == 0 { layout.offset } else { layout.position(first) })
-    });
+    let starts: &mut dyn Iterator<Item = _> =
+        &mut (0..to.shape[..outer].iter().product()).map(|index: usize| {
+            let first = index * plane.size[0] * plane.size[1];
+            [from.layout, to]
+                .map(|layout| if first == 0 { layout.offset } else { layout.position(first) })
+        });
     let dtype = from.slice.dtype();
     let is_transposing = plane.from[0] == 1 && plane.from[1] > 1 && plane.to[1] == 1;
     if dtype.is_float()
@@ -53,7 +54,7 @@ pub fn transfer(cpu: Cpu, from: Operand, out: SliceMut, to: &Layout, write: Writ
                 out[j + row * plane.to[0]..][..plane.size[1]].copy_from_slice(&x[i + row * plane.from[0]..][..plane.size[1]]);
             }));
         }
-        starts.for_each(|[i, j]| vectorized!(cpu, |_| match write {
+        starts.for_each(|[i, j]| vectorized_for!(T, cpu, match write {
             Write::Replace => combine_plane(&x[i..], &mut out[j..], plane, |_, x| x),
             Write::Add => combine_plane(&x[i..], &mut out[j..], plane, T::plus),
         }));

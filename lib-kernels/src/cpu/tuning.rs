@@ -98,3 +98,6 @@ pub const FORMULA_CALL_WORK: usize = 1 << 13;
 
 /// How far ahead a formula asks for larger operands.
 pub const PREFETCH_BYTES: usize = 2048;
+
+/// A matrix whose lines are this far apart is prefetched by its kernels.
+pub const SCATTERED_BYTES: usize = 1536;

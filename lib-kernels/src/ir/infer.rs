@@ -8,6 +8,7 @@ use crate::ir::linalg::{System, factors_shape, solution_shape, square_size};
 use crate::ir::ops::{Binary, Reduction};
 use crate::ir::primitive::{ConvOptions, Distribution, Primitive};
 use crate::ir::spec::{Spec, SpecRef, checked_len};
+use crate::wording::counted;
 
 #[doc(hidden)]
 impl Primitive {
@@ -105,7 +106,8 @@ impl Primitive {
                 ensure!(
                     count <= x[axis],
                     Shape,
-                    "axis {axis} of shape {x:?} has fewer than {count} elements"
+                    "axis {axis} of shape {x:?} has fewer than {}",
+                    counted(count, "element")
                 );
                 Ok(with_len(x, axis, count))
             }
@@ -206,7 +208,8 @@ impl ConvOptions {
         ensure!(
             x[1] == channels,
             Shape,
-            "expected {channels} channels on axis 1 for a weight of shape {weight:?}, got shape {x:?}"
+            "expected {} on axis 1 for a weight of shape {weight:?}, got shape {x:?}",
+            counted(channels, "channel")
         );
         shape[1] = weight[0];
         Ok(shape)

@@ -1,6 +1,7 @@
 //! How many steps a loop takes.
 
 use crate::error::{Error, ErrorKind, NumericalFault, Result};
+use crate::wording::counted;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[doc(hidden)]
@@ -54,7 +55,8 @@ impl Limits {
     fn refusal(self, done: usize) -> Error {
         if done >= self.steps {
             let message = format!(
-                "while_loop: the condition still holds after {done} steps; if the loop does end, raise LoopOptions::max_steps"
+                "while_loop: the condition still holds after {}; if the loop does end, raise LoopOptions::max_steps",
+                counted(done, "step")
             );
             return Error::numerical(NumericalFault::StepLimit, message);
         }
@@ -70,7 +72,8 @@ pub(crate) fn admit_joined(done: usize, bytes: usize, limit: usize) -> Result<()
 #[cold]
 fn tape_too_long(name: &str, done: usize) -> Error {
     let message = format!(
-        "{name}: after {done} steps, the values kept for the gradient exceed their limit; use LoopOptions::checkpoints, or raise the while_loop's max_tape_bytes"
+        "{name}: after {}, the values kept for the gradient exceed their limit; use LoopOptions::checkpoints, or raise the while_loop's max_tape_bytes",
+        counted(done, "step")
     );
     Error::new(ErrorKind::Memory, message)
 }

@@ -5,6 +5,7 @@ use smallvec::SmallVec;
 use crate::error::{Result, ensure};
 use crate::ir::layout::Shape;
 use crate::ir::spec::checked_len;
+use crate::wording::counted;
 
 /// Keeps all arithmetic on a window's options far from overflow.
 const MAX_OPTION: usize = 1 << 30;
@@ -40,7 +41,8 @@ impl<T: Copy + std::fmt::Debug> Spread<T> {
                 ensure!(
                     values.len() == rank,
                     Config,
-                    "the {option} {values:?} does not fit a kernel of {rank} axes"
+                    "the {option} {values:?} does not fit a kernel of {}",
+                    counted(rank, "axis")
                 );
                 Ok(values[axis])
             }

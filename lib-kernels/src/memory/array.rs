@@ -14,6 +14,7 @@ use crate::ir::device::Device;
 use crate::ir::dtype::{DType, with_element};
 use crate::ir::layout::{Layout, Shape};
 use crate::ir::spec::{SpecRef, checked_len};
+use crate::wording::counted;
 
 /// A view of a shared buffer. Cloning it copies no elements.
 #[derive(Clone)]
@@ -78,7 +79,12 @@ impl Array {
     /// Takes over values that are in row-major order.
     pub fn from_vec<T: Element>(values: Vec<T>, shape: &[usize]) -> Result<Self> {
         let (len, given) = (checked_len(shape)?, values.len());
-        ensure!(len == given, Shape, "shape {shape:?} holds {len} values, got {given}");
+        ensure!(
+            len == given,
+            Shape,
+            "shape {shape:?} holds {}, got {given}",
+            counted(len, "value")
+        );
         Ok(Self::new(T::erase(values.into()), Layout::row_major(shape.into())))
     }
 

@@ -22,6 +22,7 @@ pub struct Buffer<T> {
 
 impl<T: Element> Buffer<T> {
     /// A buffer of unspecified values, for a kernel that writes all of it.
+    #[inline(never)]
     pub fn new(len: usize) -> Result<Self> {
         if len < MIN_CACHED_BYTES / size_of::<T>() {
             let mut vec = cache::try_vec(len)?;
@@ -53,6 +54,7 @@ impl<T: Element> Buffer<T> {
     }
 
     /// A task's working memory. It panics where `new` gives an error.
+    #[inline(never)]
     pub fn scratch(len: usize) -> Self {
         Self::new(len).unwrap_or_else(|error| panic!("{error}"))
     }

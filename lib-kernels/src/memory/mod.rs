@@ -5,6 +5,7 @@ pub mod buffer;
 pub mod cache;
 pub mod element;
 pub mod half;
+pub mod handle;
 pub mod intern;
 mod ndarray;
 pub mod scalar;

@@ -6,6 +6,7 @@ use super::element::Element;
 use super::storage::Storage;
 use crate::ir::layout::{Layout, Shape};
 
+#[inline(never)]
 pub fn borrow_as_ndarray<'a, T>(values: &'a [T], layout: &Layout) -> ArrayViewD<'a, T> {
     const IN_BOUNDS: &str = "a layout stays within its buffer";
     if layout.is_empty() {

@@ -21,6 +21,14 @@ pub trait Scalar: Element {
         self.partial_cmp(&self).is_none()
     }
 
+    /// An integer in the same order, with NaN last. One sort of these serves every type.
+    #[inline(always)]
+    fn sort_key(self) -> i64 {
+        // Adding zero makes the two zeros equal.
+        let bits = (self.to_f64() + 0.0).to_bits().cast_signed();
+        if self.is_unordered() { i64::MAX } else { bits ^ (bits >> 63 & i64::MAX) }
+    }
+
     /// Whether this replaces `best` in a search for the first maximum or first NaN.
     #[inline(always)]
     fn beats(self, best: Self) -> bool {
@@ -39,7 +47,7 @@ pub trait Scalar: Element {
 }
 
 macro_rules! scalars {
-    ($($type:ty: $plus:ident $minus:ident $times:ident),+) => {$(
+    ($($type:ty: $plus:ident $minus:ident $times:ident $({ $own:item })?),+) => {$(
         impl Scalar for $type {
             const ZERO: Self = 0 as $type;
             const ONE: Self = 1 as $type;
@@ -68,13 +76,20 @@ macro_rules! scalars {
             fn times(self, other: Self) -> Self {
                 self.$times(other)
             }
+
+            $($own)?
         }
     )+};
 }
 scalars!(
     f32: add sub mul,
     f64: add sub mul,
-    i64: wrapping_add wrapping_sub wrapping_mul,
+    i64: wrapping_add wrapping_sub wrapping_mul {
+        #[inline(always)]
+        fn sort_key(self) -> i64 {
+            self
+        }
+    },
     u8: wrapping_add wrapping_sub wrapping_mul
 );
 

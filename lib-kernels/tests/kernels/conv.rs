@@ -383,3 +383,31 @@ fn strides_over_many_channels_in_bands() {
     Conv { batch: 4, ..Conv::new(45, 16, &[strided(BAND_VECTORS + 7)]) }.check_all();
     Conv { batch: 4, ..Conv::new(12, 13, &[strided(5), same(3), strided(8)]) }.check_all();
 }
+
+#[test]
+fn few_outputs_on_rows_around_each_vector() {
+    for width in [8, 16, 32].into_iter().flat_map(around) {
+        let slides = [same(5), Slide { stride: 2, dilation: 2, ..same(2 * width + 2) }];
+        for outputs in [1, 3, 4, 7] {
+            Conv { batch: 3, groups: 2, ..Conv::new(2, outputs, &slides) }.check_all();
+        }
+    }
+    // Several blocks for each sample, and several pieces for each partial sum.
+    let tall = Conv { batch: 300, ..Conv::new(2, 2, &[Slide::new(70, 2), Slide::new(9, 2)]) };
+    Draw::each(FLOATS).for_each(|draw| tall.check(WEIGHT, draw));
+}
+
+#[test]
+fn wide_kernels_on_small_images() {
+    let slide = |len, kernel, padding| Slide { padding, ..Slide::new(len, kernel) };
+    for slides in [
+        &[slide(12, 5, (0, 0)), slide(12, 5, (0, 0))][..],
+        &[slide(7, 6, (1, 0)), slide(19, 13, (0, 2))],
+        &[slide(6, 6, (0, 0)), slide(5, 4, (3, 0))],
+        &[slide(40, 30, (0, 1))],
+    ] {
+        for (inputs, outputs) in [(6, 16), (2, 37), (11, 20)] {
+            Conv { batch: 5, groups: 2, ..Conv::new(inputs, outputs, slides) }.check_all();
+        }
+    }
+}

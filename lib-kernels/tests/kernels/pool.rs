@@ -125,3 +125,13 @@ fn planes_around_each_vector() {
         Draw::each(FLOATS).for_each(|draw| check_pooling([1, planes], &sliding, draw));
     }
 }
+#[test]
+fn squares_on_rows_around_each_vector() {
+    let slide = |len, after| Slide { stride: 2, padding: (0, after), ..Slide::new(len, 2) };
+    for width in [8, 16, 32, 64].into_iter().flat_map(around) {
+        for (planes, height, after) in [(1, 2, 0), (3, 7, 0), (3, 5, 1), (150, 12, 0)] {
+            let sliding = Sliding(vec![slide(height, after), slide(width, after)]);
+            Draw::each(FLOATS).for_each(|draw| check_pooling([1, planes], &sliding, draw));
+        }
+    }
+}

@@ -253,6 +253,11 @@ unsafe fn write_run<S: Simd, T: Real>(
     let out = unsafe { out.slice(start..strided(values.len() - 1, step, start).saturating_add(1)) };
     let lanes = Vector::<S, T>::LEN;
     match step {
+        1 if has_masks::<S>() && values.len() <= 2 * lanes => {
+            let middle = lanes.min(values.len());
+            Vector::<S, T>::from_prefix(simd, &values[..middle]).store_prefix(&mut out[..middle]);
+            Vector::<S, T>::from_prefix(simd, &values[middle..]).store_prefix(&mut out[middle..]);
+        }
         1 => out.copy_from_slice(values),
         2 => {
             for (out, values) in out.chunks_mut(lanes).zip(values.chunks(lanes / 2)) {

@@ -149,6 +149,12 @@ impl Grid {
         ravel(unravel(output, self.counts), self.lens)
     }
 
+    /// Where each tap of each channel begins, in the order of a filter's elements.
+    pub fn tap_starts(&self, channels: usize) -> Vec<usize> {
+        let starts = (0..channels).map(|channel| channel * self.channel_len);
+        starts.flat_map(|start| self.taps.iter().map(move |[_, tap]| start + tap)).collect()
+    }
+
     /// One past the position of the last output.
     pub fn end(&self) -> usize {
         ravel(self.counts.map(|count| count - 1), self.lens) + 1

@@ -13,7 +13,7 @@ use crate::cpu::prefetch::prefetch;
 use crate::cpu::ranges::pieces;
 use crate::cpu::scalar::Real;
 use crate::cpu::simd::vector::*;
-use crate::cpu::simd::vectorized;
+use crate::cpu::simd::{Needs, vectorized};
 use crate::cpu::tuning::{BLOCK, GRAIN_ELEMENTS, PREFETCH_BYTES};
 use crate::error::Result;
 use crate::memory::buffer::Buffer;
@@ -36,7 +36,7 @@ impl<'a> Halving<'a> {
         for_each_chunk(y, to, 2 * GRAIN_ELEMENTS / from, |planes, y| {
             let mut finisher = activation.finisher(cpu);
             for (planes, y) in pieces(planes, together).zip(y.chunks_mut(together * to)) {
-                vectorized!(cpu, |simd| {
+                vectorized!(cpu, Needs::Avx512, |simd| {
                     let strips = Strips::new(simd, self.conv);
                     for (plane, y) in planes.zip(y.chunks_exact_mut(to)) {
                         // Adding −0 changes nothing.
@@ -58,7 +58,7 @@ impl<'a> Halving<'a> {
         let (&Conv { cpu, groups: channels, .. }, filters) = (self.conv, weight.as_chunks().0);
         let [from, to] = [self.conv.y, self.conv.x].map(|side| side.plane_len());
         for_each_chunk(dx, to, 2 * GRAIN_ELEMENTS / to, |planes, dx| {
-            vectorized!(cpu, |simd| {
+            vectorized!(cpu, Needs::Avx512, |simd| {
                 let strips = Strips::new(simd, self.conv);
                 for (plane, dx) in planes.zip(dx.chunks_exact_mut(to)) {
                     strips.spread(&dy[plane * from..][..from], &filters[plane % channels], dx);
@@ -69,7 +69,7 @@ impl<'a> Halving<'a> {
 
     pub fn weight_gradient<T: Real>(&self, x: &[T], dy: &[T]) -> Result<Buffer<T>> {
         sum_by_channel(self.conv, |channel, samples, totals| {
-            vectorized!(self.conv.cpu, |simd| {
+            vectorized!(self.conv.cpu, Needs::Avx512, |simd| {
                 Strips::new(simd, self.conv).add_products([x, dy], channel, samples, totals);
             });
         })
@@ -84,8 +84,6 @@ struct Strips<'a, S> {
 impl<'a, S: Simd> Strips<'a, S> {
     #[inline(always)]
     fn new(simd: S, conv: &'a Conv) -> Self {
-        // This also spares the other instruction sets their copies of the loops.
-        assert!(size_of::<Vector<S, f32>>() == 64);
         Self { simd, conv }
     }
 

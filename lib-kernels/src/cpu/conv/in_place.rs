@@ -15,7 +15,7 @@ use crate::cpu::prefetch::prefetch;
 use crate::cpu::ranges::{piece, pieces};
 use crate::cpu::scalar::Real;
 use crate::cpu::simd::vector::*;
-use crate::cpu::simd::{InstructionSet, vectorized};
+use crate::cpu::simd::{InstructionSet, Needs, vectorized};
 use crate::cpu::tuning::{BLOCK, GRAIN_ELEMENTS, MAX_PARTIAL_SUMS, PREFETCH_BYTES};
 use crate::error::Result;
 use crate::ir::window::WindowAxis;
@@ -85,7 +85,7 @@ impl<'a> InPlace<'a> {
             let mut finisher = activation.finisher(cpu);
             for (planes, out) in pieces(planes, together).zip(out.chunks_mut(together * len)) {
                 let (source, channel) = (&source[planes.start * len..], planes.start % channels);
-                vectorized!(cpu, |simd| match self.masks[..] {
+                vectorized!(cpu, Needs::Avx512, |simd| match self.masks[..] {
                     // The masks of a tiny plane stay in registers.
                     [only, end] => Reader { masks: &[only, end], ..self.reader(simd) }
                         .planes(source, filters, channel, out),
@@ -98,8 +98,6 @@ impl<'a> InPlace<'a> {
 
     #[inline(always)]
     fn reader<S: Simd>(&self, simd: S) -> Reader<'_, S> {
-        // This also spares the other instruction sets their copies of the loops.
-        assert!(size_of::<Vector<S, f32>>() == 64);
         Reader {
             simd,
             masks: &self.masks,
@@ -110,7 +108,7 @@ impl<'a> InPlace<'a> {
 
     pub fn weight_gradient<T: Real>(&self, x: &[T], dy: &[T]) -> Result<Buffer<T>> {
         sum_by_channel(self.conv, |channel, samples, totals| {
-            vectorized!(self.conv.cpu, |simd| self.add_products(
+            vectorized!(self.conv.cpu, Needs::Avx512, |simd| self.add_products(
                 simd,
                 [x, dy],
                 channel,

@@ -1,8 +1,10 @@
 //! Convolution and its two gradients, as products that read the image through a [`Grid`].
 
 mod bands;
+mod col2im;
 mod correlation;
 mod depthwise;
+mod few_outputs;
 mod filters;
 mod grid;
 mod halving;
@@ -11,6 +13,7 @@ mod strided;
 mod weight_gradient;
 mod winograd;
 
+use col2im::Col2im;
 use correlation::Correlation;
 use depthwise::Depthwise;
 use grid::{Grid, Sweep};
@@ -167,6 +170,10 @@ impl Conv {
         if let Some(strided) = Strided::new::<T>(self, [self.y, self.x], || self.backward_phases())
         {
             return strided.correlate(&dy, &weight, &mut dx, Epilogue::NONE).and(Ok(dx));
+        }
+        if let Some(col2im) = Col2im::new::<T>(self) {
+            col2im.input_gradient(&dy, &weight, &mut dx);
+            return Ok(dx);
         }
         if !dx.is_empty() {
             self.check_room_for_offsets(0)?;

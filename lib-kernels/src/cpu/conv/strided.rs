@@ -18,7 +18,7 @@ use crate::cpu::ranges::pieces;
 use crate::cpu::scalar::Real;
 use crate::cpu::shared::Shared;
 use crate::cpu::simd::vector::*;
-use crate::cpu::simd::{InstructionSet, vectorized};
+use crate::cpu::simd::{InstructionSet, Needs, vectorized};
 use crate::cpu::tuning::{BAND_VECTORS, GRAIN_PRODUCTS, STRIP_DEPTH};
 use crate::error::Result;
 use crate::memory::buffer::Buffer;
@@ -154,7 +154,7 @@ impl<'a> Strided<'a> {
             let factors =
                 [&weights[block * weights_len..][..count * weights_len], &biases[block * lanes..]];
             let out = &mut out[block * out_len..][..count * out_len];
-            vectorized!(self.conv.cpu, |simd| match count {
+            vectorized!(self.conv.cpu, Needs::Avx512, |simd| match count {
                 1 => self.sweep_blocks::<_, T, 1>(simd, phase, copy, factors, out),
                 2 => self.sweep_blocks::<_, T, 2>(simd, phase, copy, factors, out),
                 _ => self.sweep_blocks::<_, T, 3>(simd, phase, copy, factors, out),
@@ -172,8 +172,6 @@ impl<'a> Strided<'a> {
         [weights, biases]: [&[T]; 2],
         out: &mut [T],
     ) {
-        // This also spares the other instruction sets their copies of the loops.
-        assert!(size_of::<Vector<S, T>>() == 64);
         let (lanes, inputs, taps) =
             (Vector::<S, T>::LEN, self.from.channels, self.conv.x.weight_stride);
         let (copy_len, weights_len, out_len) =

@@ -51,8 +51,11 @@ impl Conv {
         {
             return Ok(gradient);
         }
+        let winograd = winograd.filter(Winograd::pays);
+        if winograd.is_none() && self.has_few_outputs::<T>() {
+            return self.weight_gradient_by_dots(&x, &dy);
+        }
         let sums = match winograd
-            .filter(Winograd::pays)
             .map(|winograd| winograd.weight_gradient([&x, &dy], [strips, width]))
             .transpose()?
             .flatten()
@@ -82,10 +85,7 @@ impl Conv {
         let (len, positions) = (groups * outputs * rows, self.y.plane_len());
         let grid = self.grid(&self.forward_sweeps(), self.x)?;
         let image = grid.lay_out(cpu, x, self.batch * groups * self.x.channels)?;
-        let channel_starts = (0..self.x.channels).map(|channel| channel * grid.channel_len);
-        let row_starts: Vec<_> = channel_starts
-            .flat_map(|start| grid.taps.iter().map(move |[_, tap]| start + tap))
-            .collect();
+        let row_starts = grid.tap_starts(self.x.channels);
 
         let depth = positions.div_ceil(positions.div_ceil(STRIP_DEPTH));
         let blocks: Vec<(_, Terms)> = pieces(0..positions, depth)

@@ -5,11 +5,13 @@
 
 #![allow(unsafe_code)]
 
+use super::pack::is_scattered;
+use crate::cpu::prefetch::prefetch;
 use crate::cpu::ranges::pieces;
 use crate::cpu::scalar::Real;
 use crate::cpu::shared::Block;
 use crate::cpu::simd::vector::*;
-use crate::cpu::simd::{Cpu, vectorized};
+use crate::cpu::simd::{Cpu, Needs, vectorized};
 use crate::cpu::tuning::{MAX_LANES, TILE_ROWS};
 use crate::ir::program::Write;
 
@@ -58,7 +60,7 @@ pub fn multiply_on<T: Real>(
 ) {
     let (lanes, tile_width) = (cpu.vector_len::<T>(), cpu.tile_width::<T>());
     let [rows, columns] = c.size();
-    let mut first = 0;
+    let ((start, stride), mut first) = (c.raw_parts(), 0);
     while first < rows {
         let height = match rows - first {
             TILE_ROWS.. => TILE_ROWS,
@@ -68,6 +70,12 @@ pub fn multiply_on<T: Real>(
         let starts = std::array::from_fn(|i| row(first + i.min(height - 1)));
         for columns in pieces(0..columns, tile_width) {
             let factors = Factors { b: &factors.b[columns.start..], ..factors };
+            if is_scattered::<T>(stride) {
+                for row in first + height..first + height + TILE_ROWS {
+                    let offset = row.wrapping_mul(stride).wrapping_add(columns.start);
+                    prefetch(start.wrapping_add(offset), tile_width + MAX_LANES);
+                }
+            }
             let kernel = tile_kernel(height, columns.len().div_ceil(lanes));
             kernel(cpu, &factors, &starts, &mut c.part(first..first + height, columns), write);
         }
@@ -91,7 +99,7 @@ fn tile_kernel<T: Real>(rows: usize, vectors: usize) -> TileKernel<T> {
         c: &mut Block<T>,
         write: Write,
     ) {
-        vectorized!(cpu, |simd| store(
+        vectorized!(cpu, Needs::of_tile(VECTORS), |simd| store(
             simd,
             sum::<_, T, ROWS, VECTORS>(
                 simd,
@@ -220,6 +228,16 @@ pub fn store<S: Simd, T: Real, const ROWS: usize, const VECTORS: usize>(
     if columns >= VECTORS * lanes {
         for (i, sum) in last.into_iter().enumerate() {
             store_vector(simd, sum, out(i, VECTORS - 1), write);
+        }
+    } else if const { has_masks::<S>() } {
+        // Rows may share a vector's bytes, and a load would wait for the masked store before it.
+        if write == Write::Add {
+            for (i, sum) in last.iter_mut().enumerate() {
+                *sum = *sum + Vector::<S, T>::from_prefix(simd, &c.row(i)[(VECTORS - 1) * lanes..]);
+            }
+        }
+        for (i, sum) in last.into_iter().enumerate() {
+            sum.store_prefix(&mut c.row(i)[(VECTORS - 1) * lanes..]);
         }
     } else {
         let mut parts = [[T::ZERO; MAX_LANES]; ROWS];

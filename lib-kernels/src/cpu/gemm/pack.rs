@@ -3,10 +3,11 @@
 use std::ops::Range;
 
 use crate::cpu::bounds::{check_end, extent, strided};
+use crate::cpu::prefetch::prefetch;
 use crate::cpu::scalar::Real;
 use crate::cpu::simd::vector::*;
 use crate::cpu::simd::{Cpu, vectorized};
-use crate::cpu::tuning::MAX_LANES;
+use crate::cpu::tuning::{MAX_LANES, SCATTERED_BYTES};
 
 /// Element `[i, j]` is `data[i * row_stride + j * column_stride]`.
 #[derive(Clone, Copy)]
@@ -47,6 +48,12 @@ pub fn pack<T: Real>(
     });
 }
 
+/// Whether a matrix's lines are so far apart that the processor will not fetch them ahead by itself.
+#[inline(always)]
+pub fn is_scattered<T>(stride: usize) -> bool {
+    stride >= SCATTERED_BYTES / size_of::<T>()
+}
+
 #[inline(always)]
 fn pack_rows<S: Simd, T: Real>(
     simd: S,
@@ -58,8 +65,15 @@ fn pack_rows<S: Simd, T: Real>(
 ) {
     let lanes = Vector::<S, T>::LEN;
     let whole = if b.column_stride == 1 { columns - columns % lanes } else { 0 };
+    let is_scattered = b.column_stride == 1 && is_scattered::<T>(b.row_stride);
     for row in rows {
         let (source, out) = (b.from(row, 0).data, &mut packed[row * width..][..width]);
+        if is_scattered {
+            prefetch(
+                source.as_ptr().wrapping_add(b.row_stride.wrapping_mul(MAX_LANES)),
+                width + MAX_LANES,
+            );
+        }
         for padding in out[columns - columns % lanes..].chunks_exact_mut(lanes) {
             Vector::<S, T>::splat(simd, T::ZERO).store_slice(padding);
         }
@@ -87,6 +101,8 @@ fn pack_transposed<S: Simd, T: Real>(
     assert!(width.is_multiple_of(lanes));
     let tile_len = width.saturating_mul(lanes);
     let tiles = packed.len() / tile_len;
+    let (is_scattered, next_columns) =
+        (is_scattered::<T>(b.column_stride), b.column_stride.wrapping_mul(lanes));
     for first_column in (0..width).step_by(lanes) {
         let present = columns.saturating_sub(first_column).min(lanes);
         let source = b.from(0, first_column.min(columns - 1)).data;
@@ -96,6 +112,12 @@ fn pack_transposed<S: Simd, T: Real>(
             for (i, vector) in tile[..lanes].iter_mut().enumerate() {
                 if i < present {
                     let start = i * b.column_stride + index * lanes;
+                    if is_scattered {
+                        prefetch(
+                            source.as_ptr().wrapping_add(start.wrapping_add(next_columns)),
+                            MAX_LANES,
+                        );
+                    }
                     // SAFETY: the last tile of the last column was checked above.
                     *vector = Vector::<S, T>::from_slice(simd, unsafe {
                         source.get_unchecked(start..start + lanes)

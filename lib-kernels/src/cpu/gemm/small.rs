@@ -12,7 +12,7 @@ use crate::cpu::ranges::pieces;
 use crate::cpu::scalar::Real;
 use crate::cpu::shared::Block;
 use crate::cpu::simd::vector::*;
-use crate::cpu::simd::{Cpu, vectorized};
+use crate::cpu::simd::{Cpu, Needs, vectorized};
 use crate::cpu::tuning::{LONG_SMALL_DEPTH, MAX_LANES, STRIP_DEPTH, TILE_ROWS, TRANSPOSED_DEPTH};
 use crate::error::Result;
 use crate::ir::program::Write;
@@ -186,8 +186,12 @@ fn by_tiles<T: Real>(
         match c.size()[1].div_ceil(lanes) {
             1 => vectorized!(cpu, |simd| tiles::<_, T, 1>(simd, terms, bias, c, write)),
             2 => vectorized!(cpu, |simd| tiles::<_, T, 2>(simd, terms, bias, c, write)),
-            3 => vectorized!(cpu, |simd| tiles::<_, T, 3>(simd, terms, bias, c, write)),
-            _ => vectorized!(cpu, |simd| tiles::<_, T, 4>(simd, terms, bias, c, write)),
+            3 => vectorized!(cpu, Needs::of_tile(3), |simd| tiles::<_, T, 3>(
+                simd, terms, bias, c, write
+            )),
+            _ => vectorized!(cpu, Needs::of_tile(4), |simd| tiles::<_, T, 4>(
+                simd, terms, bias, c, write
+            )),
         }
     }
 }

@@ -7,7 +7,7 @@ use super::small::{Term, put};
 use crate::cpu::scalar::Real;
 use crate::cpu::shared::Block;
 use crate::cpu::simd::vector::*;
-use crate::cpu::simd::{Cpu, first_lanes, vectorized};
+use crate::cpu::simd::{Cpu, Needs, first_lanes, vectorized};
 use crate::ir::program::Write;
 
 pub const DOT_ROWS: usize = 4;
@@ -21,7 +21,7 @@ pub fn by_dots<T: Real>(
 ) {
     match cpu.max_vectors() {
         4 if c.size()[1] > 2 => {
-            vectorized!(cpu, |simd| dots::<_, T, 4>(simd, terms, bias, c, write))
+            vectorized!(cpu, Needs::of_tile(4), |simd| dots::<_, T, 4>(simd, terms, bias, c, write))
         }
         _ => vectorized!(cpu, |simd| dots::<_, T, 2>(simd, terms, bias, c, write)),
     }

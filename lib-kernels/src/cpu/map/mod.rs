@@ -17,11 +17,14 @@ use smallvec::SmallVec;
 use super::copy::read;
 use super::gemm::pack::Matrix;
 use super::parallel::for_each_range;
+use super::ranges::pieces;
+use super::reduce::fold;
 use super::scalar::Real;
 use super::shared::Shared;
 use super::simd::Cpu;
-use super::tuning::{BLOCK, GRAIN_ELEMENTS, LONG_ROW, MAX_CACHED_BYTES, MAX_LANES};
+use super::tuning::{BLOCK, GRAIN_ELEMENTS, LONG_ROW, MAX_CACHED_BYTES, MAX_LANES, REDUCTION_FAN};
 use crate::ir::layout::Layout;
+use crate::ir::ops::Reduction;
 use crate::memory::buffer::Buffer;
 use crate::memory::storage::View;
 
@@ -59,13 +62,15 @@ impl<'a, T: Real> Map<'a, T> {
     pub fn new(cpu: Cpu, code: &'a Code, inputs: Inputs<'a, T>, len: usize) -> Self {
         let rows = inputs.iter().flatten().next().and_then(|input| input.shape().last_chunk());
         let rows = rows.filter(|&&[_, columns]| rows_are_usable(columns));
+        let is_whole = |input: &&Option<View<T>>| input.is_none_or(|input| input.data.len() >= len);
+        let whole_inputs = inputs.iter().filter(is_whole).count();
         Self {
             cpu,
             code,
             inputs,
             size: rows.copied().unwrap_or([1, len]),
             is_by_rows: rows.is_some(),
-            is_streamed: len * size_of::<T>() > MAX_CACHED_BYTES,
+            is_streamed: (whole_inputs + 1) * len * size_of::<T>() > MAX_CACHED_BYTES,
         }
     }
 
@@ -104,6 +109,33 @@ impl<'a, T: Real> Map<'a, T> {
             let parts = outputs.iter().map(|output| unsafe { output.slice(range.clone()) });
             let mut scratch = Buffer::scratch(self.scratch_len());
             self.run(range.clone(), &mut parts.collect::<SmallVec<[_; 8]>>(), &mut scratch);
+        });
+    }
+
+    /// Like `run_in_parallel`, but the output of the number `summed` gets only the sum of each block.
+    pub fn run_summing(&self, len: usize, outputs: &mut [&mut [T]], summed: usize) {
+        const { assert!(BLOCK == REDUCTION_FAN * REDUCTION_FAN, "a block is a reduction's first group") };
+        /// The blocks of one call of the machine. Their terms stay in the L1 cache.
+        const TOGETHER: usize = 4;
+        let outputs: SmallVec<[_; 8]> =
+            outputs.iter_mut().map(|output| Shared::new(output)).collect();
+        for_each_range(len.div_ceil(BLOCK), grain(self.code) / BLOCK, |blocks| {
+            let mut scratch = Buffer::scratch(TOGETHER * BLOCK + self.scratch_len());
+            let (terms, scratch) = scratch.split_at_mut(TOGETHER * BLOCK);
+            for blocks in pieces(blocks, TOGETHER) {
+                let range = blocks.start * BLOCK..len.min(blocks.end * BLOCK);
+                let mut parts = SmallVec::<[_; 8]>::new();
+                for (index, output) in outputs.iter().enumerate() {
+                    let own = if index == summed { &blocks } else { &range };
+                    // SAFETY: each block belongs to one task.
+                    parts.push(unsafe { output.slice(own.clone()) });
+                }
+                let sums = std::mem::replace(&mut parts[summed], &mut terms[..range.len()]);
+                self.run(range, &mut parts, scratch);
+                for (terms, sum) in parts[summed].chunks(BLOCK).zip(sums.chunks_mut(1)) {
+                    fold(self.cpu, Reduction::Sum, terms, [terms.len(), 1], sum);
+                }
+            }
         });
     }
 

@@ -94,7 +94,7 @@ impl Run<'_> {
 
         let sums = next.len()..self.iteration.shared_slots();
         let mut long_sums =
-            LongSums::start(&mut self.body.slots[sums.clone()], &program.slots[sums.clone()])?;
+            LongSums::start(&mut self.body.slots[sums.clone()], &program.slots[sums.clone()], &[])?;
         let mut inputs = SmallVec::<[Slice; 96]>::from_slice(context.inputs);
         let (mut done, mut joints) = (0, Joints::new(self.iteration, context.inputs));
         while known_count.map_or_else(|| self.goes_on(context.cpu, done), |count| done < count) {

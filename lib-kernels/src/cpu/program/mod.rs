@@ -7,6 +7,7 @@ mod narrow;
 mod prepared;
 mod run;
 mod step;
+mod summed;
 mod tiles;
 mod totals;
 
@@ -49,6 +50,8 @@ struct Workspace {
     /// The arena and the tapes, if this is the body of a narrow loop.
     narrow: Vec<Slot>,
     donated: Donated,
+    /// Whether this is the first tile of its chunk, whose sums are not all set yet.
+    is_first_tile: bool,
 }
 
 /// The working memory of kernels, for each float type.
@@ -108,7 +111,7 @@ impl<'a> Context<'a> {
 impl CpuRunner {
     pub fn new(cpu: Cpu, program: &Program) -> Self {
         let idle = Kept::new(Priority::Scratch, Meter::default());
-        Self { cpu, prepared: Prepared::new(program, false), idle }
+        Self { cpu, prepared: Prepared::of_function(program), idle }
     }
 
     fn take_scratch(&self) -> Scratch {
@@ -189,6 +192,12 @@ fn run_instructions(
             (Step::Run(run), _) => {
                 let slot = instruction.outputs[0];
                 run.write_slot(&context, &mut workspace.slots, slot, program.slots[slot])?;
+            }
+            (&Step::SummingMap(output), _) => {
+                step::map_summing(context, program, instruction, output, workspace)?
+            }
+            (Step::SumOfBlocks, _) => {
+                step::sum_of_blocks(context, program, instruction, workspace)?
             }
             (Step::Loop(bodies, index), Kernel::Loop(tiled)) => {
                 let Workspace { slots, loops, .. } = workspace;

@@ -12,6 +12,7 @@ use smallvec::SmallVec;
 
 use super::narrow::Narrow;
 use super::run::Run;
+use super::summed::{self, Summed};
 use super::{Context, Workspace};
 use crate::cpu::gemm::pack::Matrix;
 use crate::cpu::gemm::small::{self, Term};
@@ -41,6 +42,8 @@ pub struct Prepared {
     pub iterations: usize,
     /// Whether its buffers can grow from run to run.
     pub has_tapes: bool,
+    /// In a tile's body, whether each sum is set by its first term, and so need not start as zeros.
+    pub is_opened: Vec<bool>,
     /// In a loop's body, the short form of each copy to a stack.
     pub stores: Vec<Option<Run>>,
     /// In a loop's body, the faster form of the whole loop, if it has one.
@@ -52,6 +55,9 @@ pub enum Step {
     Run(Run),
     /// The bodies, and the loop's number among those of its kind.
     Loop(Vec<Prepared>, usize),
+    /// A formula whose output of this number is [only summed](summed).
+    SummingMap(usize),
+    SumOfBlocks,
     Other,
 }
 
@@ -66,7 +72,7 @@ pub struct Small {
 
 enum SmallKernel {
     Map(Arc<Code>, Broadcasts),
-    Products(Write),
+    Products { write: Write, opens: bool },
 }
 
 /// A view of at most three axes.
@@ -113,13 +119,24 @@ impl Operand {
 }
 
 impl Prepared {
-    pub fn new(program: &Program, is_in_tile: bool) -> Self {
+    pub fn of_function(program: &Program) -> Self {
+        let mut prepared = Self::new(program, false);
+        for formula in 0..prepared.steps.len() {
+            if let Some(Summed { output, sum }) = summed::find(program, formula) {
+                prepared.steps[formula] = Step::SummingMap(output);
+                prepared.steps[sum] = Step::SumOfBlocks;
+            }
+        }
+        prepared
+    }
+
+    fn new(program: &Program, is_in_tile: bool) -> Self {
         let (mut prepared, mut codes) = (Self::default(), FxHashMap::default());
         for Instruction { kernel, inputs, outputs } in &program.instructions {
             let (dtype, len) = program.slots[outputs[0]];
             let (kernel, size) = match kernel {
                 &Kernel::Products(write) => (
-                    SmallKernel::Products(write),
+                    SmallKernel::Products { write, opens: false },
                     [1, inputs[0].layout.shape[0], inputs[1].layout.shape[1]],
                 ),
                 Kernel::Map(formula)
@@ -185,6 +202,12 @@ impl Prepared {
             Self { stores: stores.collect(), ..Self::new(program, is_in_tile || is_tiled) }
         };
         let mut bodies: Vec<_> = kernel.bodies().iter().map(prepare).collect();
+        if let Kernel::Loop(tiled) = kernel {
+            for (prepared, body) in bodies.iter_mut().zip(&tiled.bodies) {
+                prepared.is_opened =
+                    (0..tiled.sums).map(|sum| prepared.open(&body.program, sum)).collect();
+            }
+        }
         if let Kernel::Iterate(iteration) = kernel {
             bodies[0].narrow = Narrow::new(iteration).map(Box::new);
         }
@@ -195,10 +218,24 @@ impl Prepared {
         *count += 1;
     }
 
+    /// Lets a sum's first term replace it in a chunk's first tile, if that term is a product of its size.
+    fn open(&mut self, body: &Program, sum: usize) -> bool {
+        let first = body.instructions.iter().position(|step| step.outputs.contains(&sum));
+        match first.map(|first| &mut self.steps[first]) {
+            Some(Step::Small(Small {
+                kernel: SmallKernel::Products { opens, .. }, size, ..
+            })) => {
+                *opens = size[1] * size[2] == body.slots[sum].1;
+                *opens
+            }
+            _ => false,
+        }
+    }
+
     pub fn bytes(&self) -> usize {
         let bodies = self.steps.iter().flat_map(|step| match step {
             Step::Loop(bodies, _) => &bodies[..],
-            Step::Small(_) | Step::Run(_) | Step::Other => &[],
+            _ => &[],
         });
         size_of_val(&self.steps[..])
             + size_of_val(&self.operands[..])
@@ -211,7 +248,7 @@ impl Prepared {
         &self,
         step: &Small,
         context: &Context,
-        Workspace { slots, scratch, .. }: &mut Workspace,
+        Workspace { slots, scratch, is_first_tile, .. }: &mut Workspace,
     ) -> Result<()> {
         let (operands, outputs) =
             (&self.operands[step.operands.clone()], &self.outputs[step.outputs.clone()]);
@@ -223,7 +260,10 @@ impl Prepared {
                 }
                 map::<T>(context, code, step.size, operands, outputs, slots, scratch)
             }
-            SmallKernel::Products(write) => products::<T>(context, write, step.size, operands, outputs[0], slots, scratch),
+            SmallKernel::Products { write, opens } => {
+                let write = if opens && *is_first_tile { Write::Replace } else { write };
+                products::<T>(context, write, step.size, operands, outputs[0], slots, scratch)
+            }
         })
     }
 }

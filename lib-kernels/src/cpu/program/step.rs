@@ -7,16 +7,19 @@ use smallvec::SmallVec;
 use super::{Context, Workspace};
 use crate::cpu::index::scatter;
 use crate::cpu::map::{Map, is_serial};
-use crate::cpu::reduce::fold;
+use crate::cpu::reduce::{fold, reduce};
 use crate::cpu::scalar::Real;
 use crate::cpu::sparse::sparse_product;
 use crate::cpu::transfer::transfer;
+use crate::cpu::tuning::BLOCK;
 use crate::error::Result;
 use crate::ir::dtype::{with_element, with_float};
 use crate::ir::formula::Formula;
 use crate::ir::fused::Fused;
+use crate::ir::layout::Layout;
+use crate::ir::ops::Reduction;
 use crate::ir::program::{Instruction, Kernel, Program, Write};
-use crate::memory::storage::Slot;
+use crate::memory::storage::{Operand, Slot};
 
 pub(super) fn run(
     context: Context,
@@ -28,7 +31,7 @@ pub(super) fn run(
     let (cpu, slots, (dtype, len)) = (context.cpu, &mut workspace.slots, program.slots[outputs[0]]);
     if let Kernel::Map(formula) = kernel {
         let scratch = workspace.scratch.of(dtype);
-        return with_float!(dtype, T => map::<T>(context, formula, instruction, slots, len, scratch));
+        return with_float!(dtype, T => map::<T>(context, formula, instruction, slots, (len, None), scratch));
     }
     if let Kernel::Operator(operator) = kernel {
         outputs.iter().for_each(|&slot| slots[slot].0 = None);
@@ -93,24 +96,56 @@ pub(super) fn run(
     Ok(())
 }
 
+/// Runs a formula that leaves the sums of its blocks in place of one output.
+pub(super) fn map_summing(
+    context: Context,
+    program: &Program,
+    instruction: &Instruction,
+    summed: usize,
+    Workspace { slots, scratch, .. }: &mut Workspace,
+) -> Result<()> {
+    let Kernel::Map(formula) = &instruction.kernel else { unreachable!("it is a formula") };
+    let (dtype, len) = program.slots[instruction.outputs[0]];
+    with_float!(dtype, T => map::<T>(context, formula, instruction, slots, (len, Some(summed)), scratch.of(dtype)))
+}
+
+/// Finishes the sum that `map_summing` began.
+pub(super) fn sum_of_blocks(
+    context: Context,
+    program: &Program,
+    Instruction { inputs, outputs, .. }: &Instruction,
+    Workspace { slots, .. }: &mut Workspace,
+) -> Result<()> {
+    let layout = Layout::row_major([inputs[0].layout.len().div_ceil(BLOCK)][..].into());
+    let blocks = Operand { slice: context.slice(slots, inputs[0].source), layout: &layout };
+    let total = with_float!(program.slots[outputs[0]].0, T => {
+        reduce::<T>(context.cpu, Reduction::Sum, blocks.typed(), &[0], 1)?.into()
+    });
+    slots[outputs[0]].0 = Some(total);
+    Ok(())
+}
+
 fn map<T: Real>(
     context: Context,
     formula: &Formula,
     Instruction { inputs, outputs, .. }: &Instruction,
     slots: &mut [Slot],
-    len: usize,
+    (len, summed): (usize, Option<usize>),
     scratch: &mut Slot,
 ) -> Result<()> {
     let mut taken: SmallVec<[Slot; 8]> =
         outputs.iter().map(|&slot| take(&mut slots[slot])).collect();
     {
         let (mut results, mut views) = (SmallVec::<[_; 8]>::new(), SmallVec::<[_; 16]>::new());
-        for slot in &mut taken {
+        for (index, slot) in taken.iter_mut().enumerate() {
+            let len = if summed == Some(index) { len.div_ceil(BLOCK) } else { len };
             results.push(slot.resized::<T>(len)?);
         }
         views.extend(inputs.iter().map(|input| Some(context.read(slots, input).typed())));
         let map = Map::new(context.cpu, formula.code(), &views, len);
-        if context.is_in_tile || is_serial(formula.code(), len) {
+        if let Some(summed) = summed {
+            map.run_summing(len, &mut results, summed);
+        } else if context.is_in_tile || is_serial(formula.code(), len) {
             map.run(0..len, &mut results, scratch.resized(map.scratch_len())?);
         } else {
             map.run_in_parallel(&mut results);

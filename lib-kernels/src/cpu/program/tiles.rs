@@ -16,11 +16,11 @@ use crate::cpu::ranges::pieces;
 use crate::cpu::scalar::Scalar;
 use crate::cpu::simd::{Cpu, vectorized};
 use crate::cpu::transfer::transfer;
-use crate::cpu::tuning::{BLOCK, GRAIN_ELEMENTS, REDUCTION_FAN};
+use crate::cpu::tuning::{BLOCK, GRAIN_ELEMENTS, MAX_LANES, REDUCTION_FAN};
 use crate::error::{Error, Result};
 use crate::ir::dtype::with_element;
 use crate::ir::program::Write;
-use crate::ir::program::{Body, Instruction, Loop, Program};
+use crate::ir::program::{Body, Instruction, Kernel, Loop, Program};
 use crate::memory::element::Stored;
 use crate::memory::storage::{Slice, SliceMut, Slot};
 use crate::sync::lock;
@@ -150,6 +150,20 @@ fn add_chunks<'a, T: Scalar>(
     }
 }
 
+/// A tile's buffers. With a vector to spare, a product can read a matrix's last row where it lies.
+fn padded_slots(program: &Program, sums: usize) -> Result<Vec<Slot>> {
+    let mut slots = Vec::from_iter(program.slots.iter().map(|_| Slot::default()));
+    for instruction in &program.instructions {
+        if matches!(instruction.kernel, Kernel::Map(_) | Kernel::Products(_)) {
+            for &slot in instruction.outputs.iter().filter(|&&slot| slot >= sums) {
+                let (dtype, len) = program.slots[slot];
+                slots[slot].resized_as(dtype, len + MAX_LANES)?;
+            }
+        }
+    }
+    Ok(slots)
+}
+
 impl Chunk<'_> {
     fn run(
         &mut self,
@@ -158,8 +172,9 @@ impl Chunk<'_> {
         bodies: &[Prepared],
         workspaces: &mut [Workspace; 2],
     ) -> Result<()> {
-        let mut long_sums =
-            LongSums::start(self.sums, &tiled.bodies[0].program.slots[..tiled.sums])?;
+        let first = &bodies[usize::from(self.rows.len() < tiled.tile_rows)];
+        let kinds = &tiled.bodies[0].program.slots[..tiled.sums];
+        let mut long_sums = LongSums::start(self.sums, kinds, &first.is_opened)?;
         for rows in pieces(self.rows.clone(), REDUCTION_FAN * tiled.tile_rows) {
             if rows.start > self.rows.start {
                 long_sums.flush(self.sums)?;
@@ -186,7 +201,10 @@ impl Chunk<'_> {
                 inputs.map(|(input, step)| input.skip(rows.start * step)).collect();
             let context = Context { inputs: &inputs, ..context };
 
-            workspace.slots.resize_with(program.slots.len(), Slot::default);
+            if workspace.slots.is_empty() {
+                workspace.slots = padded_slots(program, tiled.sums)?;
+            }
+            workspace.is_first_tile = rows.start == self.rows.start;
             self.sums.swap_with_slice(&mut workspace.slots[..tiled.sums]);
             run_instructions(context, None, program, &bodies[kind], workspace)?;
             self.sums.swap_with_slice(&mut workspace.slots[..tiled.sums]);

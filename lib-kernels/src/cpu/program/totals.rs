@@ -13,10 +13,16 @@ pub struct LongSums<'a> {
 }
 
 impl<'a> LongSums<'a> {
-    /// Sets the sums to zero.
-    pub fn start(sums: &mut [Slot], kinds: &'a [(DType, usize)]) -> Result<Self> {
-        for (sum, &(dtype, len)) in sums.iter_mut().zip(kinds) {
-            with_element!(dtype, T => sum.resized::<T>(len)?.fill(T::default()));
+    /// Sets the sums to zero, apart from those that their first term will replace.
+    pub fn start(
+        sums: &mut [Slot],
+        kinds: &'a [(DType, usize)],
+        is_opened: &[bool],
+    ) -> Result<Self> {
+        for (index, (sum, &(dtype, len))) in sums.iter_mut().zip(kinds).enumerate() {
+            if is_opened.get(index) != Some(&true) {
+                with_element!(dtype, T => sum.resized::<T>(len)?.fill(T::default()));
+            }
         }
         Ok(Self { kinds, totals: Vec::new() })
     }

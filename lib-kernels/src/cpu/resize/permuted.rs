@@ -5,7 +5,7 @@ use super::weights::Weights;
 use crate::cpu::prefetch::prefetch;
 use crate::cpu::scalar::Real;
 use crate::cpu::simd::vector::*;
-use crate::cpu::simd::{Cpu, InstructionSet, vectorized};
+use crate::cpu::simd::{Cpu, InstructionSet, Needs, vectorized};
 use crate::cpu::tuning::{BLOCK, MAX_LANES};
 
 /// The most outputs in a period. Their terms stay in the L1 cache.
@@ -69,7 +69,7 @@ impl<T: Real> Permuted<T> {
 
     /// Both begin with a period.
     pub fn apply(&self, cpu: Cpu, x: &[T], out: &mut [T]) {
-        vectorized!(cpu, |simd| match self.each {
+        vectorized!(cpu, Needs::Avx512, |simd| match self.each {
             2 => self.apply_terms::<_, 2>(simd, x, out),
             _ => self.apply_terms::<_, 4>(simd, x, out),
         });
@@ -77,8 +77,6 @@ impl<T: Real> Permuted<T> {
 
     #[inline(always)]
     fn apply_terms<S: Simd, const N: usize>(&self, simd: S, x: &[T], out: &mut [T]) {
-        // This also spares the other instruction sets their copies of the loops.
-        assert!(size_of::<Vector<S, T>>() == 64);
         let (lanes, [from, to]) = (Vector::<S, T>::LEN, self.period);
         for (block, out) in out.chunks_mut(TOGETHER * to).enumerate() {
             let x = &x[block * TOGETHER * from..];

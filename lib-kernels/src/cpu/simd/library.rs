@@ -1,4 +1,4 @@
-//! The instruction sets that fearless_simd provides: portable, NEON and AVX2.
+//! The instruction sets that fearless_simd provides: plain Rust, SSE2, NEON and AVX2.
 
 use fearless_simd as library;
 use fearless_simd::{SimdBase, SimdFloat, SimdFloatElement, SimdMask};
@@ -6,15 +6,29 @@ use fearless_simd::{SimdBase, SimdFloat, SimdFloatElement, SimdMask};
 use super::vector;
 use crate::cpu::scalar::Real;
 
-impl<S: library::Simd> vector::Simd for S {
-    type Vector<T: Real> = <T as SimdFloatElement>::Native<S>;
-    type Wide<T: Real> = T::Wide<S>;
+macro_rules! instruction_set {
+    ($token:ty, $T:ident => $wide:ty) => {
+        impl vector::Simd for $token {
+            type Vector<$T: Real> = <$T as SimdFloatElement>::Native<Self>;
+            type Wide<$T: Real> = $wide;
 
-    #[inline(always)]
-    fn vectorize<R>(self, f: impl FnOnce() -> R) -> R {
-        library::Simd::vectorize(self, f)
-    }
+            #[inline(always)]
+            fn vectorize<R>(self, f: impl FnOnce() -> R) -> R {
+                library::Simd::vectorize(self, f)
+            }
+        }
+    };
 }
+
+// Few processors have only SSE2, so wide vectors would not repay their time to compile.
+#[cfg(target_arch = "x86_64")]
+instruction_set!(library::x86::Sse2, T => Self::Vector<T>);
+#[cfg(target_arch = "x86_64")]
+instruction_set!(library::x86::Avx2, T => T::Wide<Self>);
+#[cfg(target_arch = "aarch64")]
+instruction_set!(library::aarch64::Neon, T => T::Wide<Self>);
+#[cfg(not(target_arch = "x86_64"))]
+instruction_set!(library::Fallback, T => T::Wide<Self>);
 
 impl<S: library::Simd, V: SimdBase<S>, M: library::Select<V> + Copy> vector::Select<S, V> for M {
     #[inline(always)]

@@ -7,11 +7,13 @@ pub mod vector;
 
 #[cfg(target_arch = "x86_64")]
 pub use avx512::Avx512;
+#[cfg(not(target_arch = "x86_64"))]
+use fearless_simd::Fallback as Baseline;
+use fearless_simd::Level;
 #[cfg(target_arch = "aarch64")]
 use fearless_simd::aarch64::Neon;
 #[cfg(target_arch = "x86_64")]
-use fearless_simd::x86::Avx2;
-use fearless_simd::{Fallback, Level};
+use fearless_simd::x86::{Avx2, Sse2 as Baseline};
 use vector::*;
 
 use super::scalar::Real;
@@ -22,7 +24,7 @@ use crate::ir::program::Switches;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum InstructionSet {
-    /// Plain Rust, for any processor.
+    /// For any processor: SSE2 on x86-64, and plain Rust elsewhere.
     Portable,
     /// 64-bit Arm.
     Neon,
@@ -35,13 +37,39 @@ pub enum InstructionSet {
 /// Proof that this processor has an instruction set.
 #[derive(Clone, Copy, Debug)]
 pub enum Token {
-    Portable(Fallback),
+    Portable(Baseline),
     #[cfg(target_arch = "aarch64")]
     Neon(Neon),
     #[cfg(target_arch = "x86_64")]
     Avx2(Avx2),
     #[cfg(target_arch = "x86_64")]
     Avx512(Avx512),
+}
+
+impl Token {
+    #[inline]
+    fn portable() -> Self {
+        #[cfg(target_arch = "x86_64")]
+        return Self::Portable(Level::baseline().as_sse2().expect("x86-64 includes SSE2"));
+        #[cfg(not(target_arch = "x86_64"))]
+        Self::Portable(Baseline::new())
+    }
+}
+
+/// What a kernel asks of an instruction set. It is not compiled for those that offer less.
+#[derive(Clone, Copy)]
+pub enum Needs {
+    Nothing,
+    /// The 32 registers of NEON and AVX-512.
+    ManyRegisters,
+    Avx512,
+}
+
+impl Needs {
+    /// Those of a register tile of so many vectors across.
+    pub const fn of_tile(vectors: usize) -> Self {
+        if vectors > 2 { Self::ManyRegisters } else { Self::Nothing }
+    }
 }
 
 /// The host's kernels, for one instruction set.
@@ -57,14 +85,14 @@ impl Cpu {
     pub fn new() -> Self {
         use InstructionSet::{Avx2, Avx512, Neon};
         let best = Self::with(Avx512).or_else(|| Self::with(Avx2)).or_else(|| Self::with(Neon));
-        best.unwrap_or(Self { token: Token::Portable(Fallback::new()), switches: Switches::ALL_ON })
+        best.unwrap_or_else(|| Self { token: Token::portable(), switches: Switches::ALL_ON })
     }
 
     /// The kernels for one instruction set, if this processor has it.
     #[inline]
     pub fn with(instruction_set: InstructionSet) -> Option<Self> {
         let token = match (instruction_set, Level::new()) {
-            (InstructionSet::Portable, _) => Token::Portable(Fallback::new()),
+            (InstructionSet::Portable, _) => Token::portable(),
             #[cfg(target_arch = "aarch64")]
             (InstructionSet::Neon, level) => Token::Neon(level.as_neon()?),
             #[cfg(target_arch = "x86_64")]
@@ -141,18 +169,43 @@ pub(super) fn first_lanes<S: Simd, T: Real>(
     indices.simd_lt(Vector::<S, T>::splat(simd, T::from_f64(f64::from(count.min(MAX_LANES) as u8))))
 }
 
-/// Compiles the body once for each instruction set and runs the right copy. Whatever it calls
-/// must be `#[inline(always)]`, or that code is compiled without the instructions.
+/// Keeps a kernel out of its callers, each of which would optimise it again.
+#[inline(never)]
+pub(super) fn apart<R>(kernel: impl FnOnce() -> R) -> R {
+    kernel()
+}
+
+/// Compiles the body once for each instruction set that meets its [`Needs`], and runs the right copy.
+/// Whatever it calls must be `#[inline(always)]`, or that code is compiled without the instructions.
 macro_rules! vectorized {
     ($cpu:expr, |$simd:pat_param| $body:expr) => {
+        $crate::cpu::simd::vectorized!($cpu, $crate::cpu::simd::Needs::Nothing, |$simd| $body)
+    };
+    ($cpu:expr, $needs:expr, |$simd:pat_param| $body:expr) => {
         match $cpu.token {
-            $crate::cpu::simd::Token::Portable(token) => vectorized!(@run token, $simd, $body),
+            $crate::cpu::simd::Token::Portable(token) => $crate::cpu::simd::vectorized!(@if $needs, Nothing,
+                $crate::cpu::simd::apart(#[inline(always)] || {
+                    let $simd = token;
+                    $body
+                })
+            ),
             #[cfg(target_arch = "aarch64")]
-            $crate::cpu::simd::Token::Neon(token) => vectorized!(@run token, $simd, $body),
+            $crate::cpu::simd::Token::Neon(token) => {
+                $crate::cpu::simd::vectorized!(@if $needs, ManyRegisters, $crate::cpu::simd::vectorized!(@run token, $simd, $body))
+            }
             #[cfg(target_arch = "x86_64")]
-            $crate::cpu::simd::Token::Avx2(token) => vectorized!(@run token, $simd, $body),
+            $crate::cpu::simd::Token::Avx2(token) => {
+                $crate::cpu::simd::vectorized!(@if $needs, Nothing, $crate::cpu::simd::vectorized!(@run token, $simd, $body))
+            }
             #[cfg(target_arch = "x86_64")]
-            $crate::cpu::simd::Token::Avx512(token) => vectorized!(@run token, $simd, $body),
+            $crate::cpu::simd::Token::Avx512(token) => $crate::cpu::simd::vectorized!(@run token, $simd, $body),
+        }
+    };
+    (@if $needs:expr, $offer:ident, $run:expr) => {
+        if const { $needs as u8 <= $crate::cpu::simd::Needs::$offer as u8 } {
+            $run
+        } else {
+            unreachable!("this kernel needs a better instruction set")
         }
     };
     (@run $token:ident, $simd:pat_param, $body:expr) => {
@@ -163,3 +216,19 @@ macro_rules! vectorized {
     };
 }
 pub(super) use vectorized;
+
+/// Like `vectorized`, for plain loops over elements of any type. Those of one or two bytes are rare, and
+/// fast enough on the portable path, so they are compiled only for that.
+macro_rules! vectorized_for {
+    ($element:ty, $cpu:expr, $body:expr) => {
+        if const { size_of::<$element>() >= 4 } {
+            $crate::cpu::simd::vectorized!($cpu, |_| $body)
+        } else {
+            $crate::cpu::simd::apart(
+                #[inline(always)]
+                || $body,
+            )
+        }
+    };
+}
+pub(super) use vectorized_for;

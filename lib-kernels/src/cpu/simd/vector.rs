@@ -8,7 +8,7 @@ use crate::cpu::scalar::{Real, Scalar};
 pub trait Simd: Copy {
     /// One register.
     type Vector<T: Real>: Packed<Self, Element = T>;
-    /// 64 bytes, which are several registers on most processors. Their chains of operations
+    /// Up to 64 bytes, which are several registers on most processors. Their chains of operations
     /// interleave, which hides the latency of a long function.
     type Wide<T: Real>: Packed<Self, Element = T>;
 
@@ -17,6 +17,11 @@ pub trait Simd: Copy {
 }
 
 pub type Vector<S, T> = <S as Simd>::Vector<T>;
+
+/// Whether loading or storing a part of a vector is one instruction, as only AVX-512 has it.
+pub const fn has_masks<S: Simd>() -> bool {
+    size_of::<Vector<S, f32>>() == 64
+}
 
 /// Arithmetic in each lane. The lanes need not exist yet: a formula is compiled by recording it.
 pub trait Floats<S>:

@@ -8,7 +8,7 @@ use std::sync::{LazyLock, Mutex, MutexGuard};
 
 use rustc_hash::FxHashMap;
 
-use super::{room_for_buffers, try_vec};
+use super::{huge_pages, room_for_buffers, try_vec};
 use crate::ir::dtype::DType;
 use crate::memory::element::Element;
 use crate::sync::lock;
@@ -110,6 +110,7 @@ pub fn lend<T: Element>(len: usize) -> Option<Vec<T>> {
     let bytes = len.checked_mul(size_of::<T>())?;
     cache().make_room(bytes);
     let mut vec = try_vec(len).ok()?;
+    huge_pages::advise(vec.spare_capacity_mut());
     vec.resize(len, T::default());
     cache().count_as_lent(bytes);
     Some(vec)

@@ -2,6 +2,7 @@
 //! plans, and the plans themselves.
 
 mod buffers;
+mod huge_pages;
 mod kept;
 mod recent;
 

@@ -112,9 +112,15 @@ struct Condition(Predicate, [NodeId; 2]);
 /// Stands for the instruction set.
 struct Tracing;
 
+/// The elementary functions are inlined, and call this hundreds of times.
+#[inline(never)]
+fn id_of(notes: &Notes, node: Node) -> NodeId {
+    notes.borrow_mut().insert_full(node).0
+}
+
 impl<'a, T: Real> Value<'a, T> {
     fn new(notes: &'a Notes, node: Node) -> Self {
-        Self { notes, id: notes.borrow_mut().insert_full(node).0, element: PhantomData }
+        Self { notes, id: id_of(notes, node), element: PhantomData }
     }
 
     fn note(self, node: Node) -> Self {

@@ -1,16 +1,18 @@
 //! Pooling. The positions that each window covers are listed once and used for many channels.
 
+mod squares;
+
 use std::hint::select_unpredictable;
 
-use super::copy::RowMajor;
-use super::gemm::pack::{Matrix, pack};
-use super::lanes::{self, Lanes};
-use super::parallel::{for_each_chunk, max_threads};
-use super::ranges::unravel;
-use super::scalar::{Real, Scalar};
-use super::simd::vector::*;
-use super::simd::{Cpu, vectorized};
-use super::tuning::{BLOCK, GRAIN_ELEMENTS, REDUCTION_FAN};
+use crate::cpu::copy::RowMajor;
+use crate::cpu::gemm::pack::{Matrix, pack};
+use crate::cpu::lanes::{self, Lanes};
+use crate::cpu::parallel::{for_each_chunk, max_threads};
+use crate::cpu::ranges::{pieces, unravel};
+use crate::cpu::scalar::{Real, Scalar};
+use crate::cpu::simd::vector::*;
+use crate::cpu::simd::{Cpu, vectorized};
+use crate::cpu::tuning::{BLOCK, GRAIN_ELEMENTS, REDUCTION_FAN};
 use crate::error::Result;
 use crate::ir::window::{WindowAxes, WindowAxis, space_in_3d};
 use crate::memory::buffer::Buffer;
@@ -75,7 +77,7 @@ impl Pooling {
     }
 
     /// Calls `visit(first, windows)` on groups of windows that together are all of a plane's.
-    fn for_each_group(&self, mut visit: impl FnMut(usize, &Windows)) {
+    fn for_each_group(&self, visit: &mut dyn FnMut(usize, &Windows)) {
         let (count, mut group) = (self.lens()[1], Windows::default());
         for window in 0..count {
             let at = unravel(window, self.output);
@@ -104,7 +106,7 @@ impl Pooling {
         let (x, mut out) = (RowMajor::new(x)?, Buffer::new(self.planes * out_len)?);
         self.check_room_for_windows()?;
         for_each_chunk(&mut out, out_len, self.grain(), |planes, out| {
-            self.for_each_group(|first, windows| {
+            self.for_each_group(&mut |first, windows| {
                 for (plane, out) in planes.clone().zip(out.chunks_exact_mut(out_len)) {
                     let x = &x[plane * in_len..][..in_len];
                     for (out, positions) in out[first..].iter_mut().zip(windows.iter()) {
@@ -116,17 +118,18 @@ impl Pooling {
         Ok(out)
     }
 
-    /// Whether there are planes to fill a vector, few enough positions to count in a float and to
+    /// Whether the windows are squares, or there are planes to fill a vector, few enough positions to count in a float and to
     /// list, and enough work to pay for turning the planes round.
     fn suits_vectors<T: Real>(&self) -> bool {
         let ([in_len, out_len], taps) =
             (self.lens(), self.axes.iter().map(|axis| axis.kernel).product::<usize>());
-        2 * self.planes >= self.cpu.vector_len::<T>()
-            && (1..=MAX_VECTORISED_PLANE).contains(&in_len)
-            && (in_len.div_ceil(2)..=MAX_LISTED).contains(&out_len.saturating_mul(taps))
+        self.takes_squares()
+            || 2 * self.planes >= self.cpu.vector_len::<T>()
+                && (1..=MAX_VECTORISED_PLANE).contains(&in_len)
+                && (in_len.div_ceil(2)..=MAX_LISTED).contains(&out_len.saturating_mul(taps))
     }
 
-    /// Converts each window's first maximum, or its position, with a plane in each lane.
+    /// Converts each window's first maximum, or its position. Apart from squares, each lane has a plane.
     fn maxima<T: Real, O: Scalar>(
         &self,
         x: View<T>,
@@ -135,8 +138,24 @@ impl Pooling {
     ) -> Result<Buffer<O>> {
         let ([in_len, out_len], lanes) = (self.lens(), self.cpu.vector_len::<T>());
         let (x, mut out) = (RowMajor::new(x)?, Buffer::new(self.planes * out_len)?);
+        let write = |found: &[T], out: &mut [O]| {
+            vectorized!(self.cpu, |_| lanes::map(Lanes::Each(found), out, &convert));
+        };
+        if self.takes_squares() {
+            let together = BLOCK.div_ceil(out_len);
+            for_each_chunk(&mut out, out_len, GRAIN_ELEMENTS / in_len, |planes, out| {
+                let mut found = Buffer::scratch(together * out_len + lanes);
+                for (planes, out) in
+                    pieces(planes, together).zip(out.chunks_mut(together * out_len))
+                {
+                    self.maxima_of_squares(&x, planes, gives_positions, &mut found);
+                    write(&found, out);
+                }
+            });
+            return Ok(out);
+        }
         let (mut groups, width) = (Vec::new(), out_len.next_multiple_of(lanes));
-        self.for_each_group(|_, windows| groups.push(windows.clone()));
+        self.for_each_group(&mut |_, windows| groups.push(windows.clone()));
         for_each_chunk(&mut out, lanes * out_len, GRAIN_ELEMENTS / lanes / in_len, |units, out| {
             let [mut turned, mut found] =
                 [in_len.max(width), out_len].map(|len| Buffer::scratch(len * lanes));
@@ -162,7 +181,7 @@ impl Pooling {
                     width,
                 );
                 for (out, plane) in out.chunks_exact_mut(out_len).zip(turned.chunks_exact(width)) {
-                    vectorized!(self.cpu, |_| lanes::map(Lanes::Each(plane), out, &convert));
+                    write(plane, out);
                 }
             }
         });
@@ -197,7 +216,7 @@ impl Pooling {
         self.check_room_for_windows()?;
         for_each_chunk(&mut x, in_len, self.grain(), |planes, x| {
             x.fill(T::ZERO);
-            self.for_each_group(|first, windows| {
+            self.for_each_group(&mut |first, windows| {
                 for (plane, x) in planes.clone().zip(x.chunks_exact_mut(in_len)) {
                     for (&value, positions) in
                         y[plane * out_len + first..].iter().zip(windows.iter())
@@ -233,12 +252,20 @@ fn first_maxima<S: Simd, T: Real>(simd: S, x: &[T], positions: &[usize]) -> [Vec
     let mut place = Vector::<S, T>::splat(simd, T::from_f64(f64::from(positions[0] as i32)));
     for &position in positions {
         let value = Vector::<S, T>::from_slice(simd, &x[position * lanes..][..lanes]);
-        let wins = !value.simd_le(best) & best.simd_eq(best);
-        place = wins
-            .select(Vector::<S, T>::splat(simd, T::from_f64(f64::from(position as i32))), place);
-        best = wins.select(value, best);
+        let position = Vector::<S, T>::splat(simd, T::from_f64(f64::from(position as i32)));
+        [best, place] = earlier_unless_beaten::<S, T>([best, place], [value, position]);
     }
     [best, place]
+}
+
+/// Of two values with their positions, the greater, or the first NaN.
+#[inline(always)]
+fn earlier_unless_beaten<S: Simd, T: Real>(
+    [best, place]: [Vector<S, T>; 2],
+    [value, position]: [Vector<S, T>; 2],
+) -> [Vector<S, T>; 2] {
+    let wins = !value.simd_le(best) & best.simd_eq(best);
+    [wins.select(value, best), wins.select(position, place)]
 }
 
 /// Halves large windows, so that their sums are as accurate as a reduction's.
