@@ -195,11 +195,31 @@ fn a_large_formula_that_is_summed_gives_the_eager_bits() {
     let mut rng = Rng::new(0);
     for [rows, columns] in [[2, 40_961], [333, 304], [1025, 1025], [20_011, 7]] {
         for function in functions {
-            let compiled = compile(function).compile_options(CompileOptions::new().tiling(false));
+            let compiled =
+                compile(function).compile_options(luxel::CompileOptions::new().tiling(false));
             for _ in 0..2 {
                 let at = (rng.normal([rows, columns]), rng.normal([columns]));
                 assert_eq!(compiled.call(&at).unwrap(), function(&at).unwrap());
             }
         }
+    }
+}
+
+/// A kernel that brings its own buffer takes over one that a product has read, in a tile of an odd width.
+#[test]
+fn a_first_call_has_the_bits_of_later_ones() {
+    let gradient = compile(|(w, x): &(Tensor, Tensor)| {
+        let loss = |w: &Tensor| {
+            let y = (0..3).fold(x.cumsum(1), |y, _| y.matmul(w).tanh().matmul(w).sin().cumsum(1));
+            Ok(y.square().mean(..))
+        };
+        grad(loss, w)
+    });
+    let mut rng = Rng::new(0);
+    for width in [45, 50, 61] {
+        let at = (0.1 * rng.normal([width, width]), rng.normal([3000, width]));
+        let first = gradient.call(&at).unwrap();
+        assert_eq!(first, gradient.call(&at).unwrap());
+        assert!(gradient.plan(&at).unwrap().to_string().contains("in tiles"));
     }
 }

@@ -45,6 +45,7 @@ class Bench:
     luxel: str | None
     peers: list[str]
     tunes_peers: bool = True
+    peak_gflops: float | None = None
 
     def command(self, runner: str) -> list[str]:
         if runner in PEERS:

@@ -4,6 +4,7 @@ import statistics
 from dataclasses import replace
 
 from bench import PEERS, Bench
+from floor import floor_ms
 from workloads import WORKLOADS
 
 # BATCH:WIDTH that fill no vector and no tile. Attention's width is a multiple of its four heads.
@@ -46,12 +47,17 @@ def tenfold(name: str) -> str:
 
 def speed(bench: Bench, workloads: list[str], runners: list[str] | None = None) -> None:
     runners = ["luxel", *bench.peers_for(workloads)] if runners is None else runners
-    print_header("ms a step", *runners, "fastest peer / luxel")
+    gflops = bench.peak_gflops if "luxel" in runners else None
+    print_header("ms a step", *runners, "fastest peer / luxel", *["floor / luxel"] * bool(gflops))
     for workload in workloads:
         ms = {runner: m.ms for runner, m in bench.measure(runners, workload).items()}
         peers = [ms[peer] for peer in PEERS if peer in ms]
         ratio = min(peers) / ms["luxel"] if peers and "luxel" in ms else None
-        print_row(workload, *map(ms.get, runners), ratio)
+        cells: list[float | str | None] = [*map(ms.get, runners), ratio]
+        if gflops:
+            floor = floor_ms(workload, gflops)
+            cells.append(floor and f"{floor / ms['luxel']:.0%}")
+        print_row(workload, *cells)
 
 
 def sizes(bench: Bench, names: list[str]) -> None:

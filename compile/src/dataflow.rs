@@ -180,6 +180,11 @@ impl Dataflow {
         self.insert(Node { op, arguments: arguments.into(), spec, repeat: None })
     }
 
+    /// The node that `push` would give, if it is there already.
+    pub fn find(&self, op: Opcode, arguments: &[Id], spec: Spec) -> Option<Id> {
+        self.known.get(&Node { op, arguments: arguments.into(), spec, repeat: None }).copied()
+    }
+
     /// Adds a node of another graph, on these arguments.
     pub fn copy(&mut self, node: &Node, arguments: &[Id]) -> Id {
         let Node { op, spec, repeat, .. } = node;

@@ -116,7 +116,7 @@ fn is_sum(node: &Node) -> bool {
     )
 }
 
-/// An optimiser's coefficients are such. If they came late, each update would be cut into two passes.
+/// Small casts, such as an optimiser's coefficients, run early, so that each update stays one pass.
 fn is_small_cast(node: &Node) -> bool {
     matches!(node.primitive(), Some(Primitive::Cast(_))) && node.len() <= BLOCK
 }

@@ -6,14 +6,14 @@ use luxel_core::internal::{Binary, Primitive, Reduction, Shape};
 use crate::dataflow::{Arguments, Dataflow, Id, Node, Opcode};
 
 pub fn move_before_unpooling(old: Dataflow) -> Dataflow {
-    if (0..old.nodes.len()).all(|id| Unpooling::behind(&old, id).is_none()) {
+    if (0..old.nodes.len()).all(|id| Unpooling::find(&old, id).is_none()) {
         return old;
     }
     let (mut graph, uses) = (Dataflow::default(), old.uses());
     let mut ids = vec![0; old.nodes.len()];
     for (id, node) in old.nodes.iter().enumerate().filter(|&(id, _)| uses[id] > 0) {
         let arguments: Arguments = node.arguments.iter().map(|&x| ids[x]).collect();
-        ids[id] = match moved(&mut graph, node, &arguments) {
+        ids[id] = match rewrite(&mut graph, node, &arguments) {
             Some(result) => graph.reshape(result, node.shape()),
             None => graph.copy(node, &arguments),
         };
@@ -22,37 +22,37 @@ pub fn move_before_unpooling(old: Dataflow) -> Dataflow {
     graph
 }
 
-fn moved(graph: &mut Dataflow, node: &Node, arguments: &[Id]) -> Option<Id> {
+fn rewrite(graph: &mut Dataflow, node: &Node, arguments: &[Id]) -> Option<Id> {
     match (node.primitive().filter(|_| node.repeat.is_none())?, arguments) {
         (Primitive::Binary(Binary::Mul), &[a, b]) => {
-            scaled(graph, a, b).or_else(|| scaled(graph, b, a))
+            scale_first(graph, a, b).or_else(|| scale_first(graph, b, a))
         }
         (Primitive::Select, &[mask, zero, x]) if graph[zero].op == Opcode::Fill(0) => {
-            let unpooling = Unpooling::behind(graph, x)?;
+            let unpooling = Unpooling::find(graph, x)?;
             let [mask, zero] = [unpooling.pooled(graph, mask)?, unpooling.pooled(graph, zero)?];
             let spec = graph[zero].spec.clone();
             let masked = graph.apply(Primitive::Select, &[mask, zero, unpooling.values], spec);
-            Some(unpooling.of(graph, masked))
+            Some(unpooling.scatter(graph, masked))
         }
-        (Primitive::Reduce { op: Reduction::Sum, axes }, &[x]) => summed(graph, x, axes),
+        (Primitive::Reduce { op: Reduction::Sum, axes }, &[x]) => sum_first(graph, x, axes),
         _ => None,
     }
 }
 
 /// The factor must be a choice among small constants, since another could turn the zeros into NaN.
-fn scaled(graph: &mut Dataflow, x: Id, factor: Id) -> Option<Id> {
+fn scale_first(graph: &mut Dataflow, x: Id, factor: Id) -> Option<Id> {
     let is_small =
         |&x: &Id| matches!(graph[x].op, Opcode::Fill(bits) if f64::from_bits(bits).abs() <= 1.0);
     let is_mask = graph[factor].primitive() == Some(&Primitive::Select)
         && graph[factor].arguments[1..].iter().all(is_small);
-    let unpooling = Unpooling::behind(graph, x).filter(|_| is_mask)?;
+    let unpooling = Unpooling::find(graph, x).filter(|_| is_mask)?;
     let factor = unpooling.pooled(graph, factor)?;
     let product = graph.binary(Binary::Mul, unpooling.values, factor);
-    Some(unpooling.of(graph, product))
+    Some(unpooling.scatter(graph, product))
 }
 
-fn summed(graph: &mut Dataflow, x: Id, axes: &[usize]) -> Option<Id> {
-    let Unpooling { values, .. } = Unpooling::behind(graph, x)?;
+fn sum_first(graph: &mut Dataflow, x: Id, axes: &[usize]) -> Option<Id> {
+    let Unpooling { values, .. } = Unpooling::find(graph, x)?;
     let mut shape = Shape::from_slice(graph[values].shape());
     let sums_planes = graph[x].shape().starts_with(&shape[..SPACE])
         && (SPACE..graph[x].shape().len()).all(|axis| axes.contains(&axis));
@@ -75,7 +75,7 @@ struct Unpooling {
 
 impl Unpooling {
     /// The one that a node is, or is a reshape of.
-    fn behind(graph: &Dataflow, id: Id) -> Option<Self> {
+    fn find(graph: &Dataflow, id: Id) -> Option<Self> {
         let is_reshape = matches!(graph[id].primitive(), Some(Primitive::Reshape(_)));
         let scatter = if is_reshape { graph[id].arguments[0] } else { id };
         let node = &graph[scatter];
@@ -90,13 +90,13 @@ impl Unpooling {
     }
 
     /// The same scatter of other values.
-    fn of(&self, graph: &mut Dataflow, values: Id) -> Id {
+    fn scatter(&self, graph: &mut Dataflow, values: Id) -> Id {
         graph.copy(&graph[self.scatter].clone(), &[values, self.index])
     }
 
     /// A mask's elements at the index, if they follow from values that were pooled anyway.
     fn pooled(&self, graph: &mut Dataflow, id: Id) -> Option<Id> {
-        let (node, known) = (graph[id].clone(), graph.nodes.len());
+        let node = graph[id].clone();
         let spec = graph.spec_with(id, graph[self.values].shape());
         match node.op {
             Opcode::Fill(bits) => Some(graph.fill(f64::from_bits(bits), spec)),
@@ -111,7 +111,7 @@ impl Unpooling {
             _ => {
                 let planes = graph.reshape(id, &graph[self.scatter].spec.shape.clone());
                 let gather = Primitive::Gather { axis: SPACE, is_trusted: true };
-                Some(graph.apply(gather, &[planes, self.index], spec)).filter(|&id| id < known)
+                graph.find(Opcode::Primitive(gather), &[planes, self.index], spec)
             }
         }
     }

@@ -11,7 +11,7 @@ use crate::memory;
 pub const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 
 /// The most bytes that a compressed file may unpack to, 1 GiB, unless the `ReadOptions` of
-/// [`npz`](crate::npz), [`mat`](crate::mat), [`idx`](crate::idx) or [`csv`](crate::csv) set another
+/// [`npz`](crate::npz), `mat`, [`idx`](crate::idx) or [`csv`](crate::csv) set another
 /// limit.
 pub const DECOMPRESSION_LIMIT: u64 = 1 << 30;
 

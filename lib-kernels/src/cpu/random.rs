@@ -30,7 +30,7 @@ const MIN_ALONE: usize = 32;
 const COUNTERS: usize = 64;
 
 /// The working memory of `BOX_MULLER`.
-const SCRATCH: usize = 768;
+const SCRATCH: usize = 1024;
 
 const MULTIPLIERS: [u64; 2] = [0xD251_1F53, 0xCD9E_8D57];
 const KEY_INCREMENTS: [u64; 2] = [0x9E37_79B9, 0xBB67_AE85];

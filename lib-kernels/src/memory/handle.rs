@@ -1,4 +1,4 @@
-//! A shared pointer that is dropped by a call.
+//! A shared pointer whose drop is not inlined.
 
 #![allow(unsafe_code)]
 
@@ -6,8 +6,8 @@ use std::mem::ManuallyDrop;
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
-/// An `Arc` whose drop is not inlined. Code on tensors drops them on every path, those of panics
-/// included, and compiles much sooner so.
+/// Code on tensors drops them on every path, those of panics included. It compiles sooner with this
+/// than with a plain `Arc`.
 pub struct Handle<T>(ManuallyDrop<Arc<T>>);
 
 impl<T> Handle<T> {

@@ -126,7 +126,7 @@ fn planes_around_each_vector() {
     }
 }
 #[test]
-fn squares_on_rows_around_each_vector() {
+fn two_by_two_windows_on_rows_around_each_vector() {
     let slide = |len, after| Slide { stride: 2, padding: (0, after), ..Slide::new(len, 2) };
     for width in [8, 16, 32, 64].into_iter().flat_map(around) {
         for (planes, height, after) in [(1, 2, 0), (3, 7, 0), (3, 5, 1), (150, 12, 0)] {

@@ -10,7 +10,7 @@ use crate::cpu::ranges::{piece, pieces};
 use crate::cpu::scalar::Real;
 use crate::cpu::simd::vector::*;
 use crate::cpu::simd::{InstructionSet, Needs, vectorized};
-use crate::cpu::tuning::{GRAIN_PRODUCTS, MAX_PARTIAL_SUMS, REDUCTION_FAN};
+use crate::cpu::tuning::{GRAIN_PRODUCTS, MAX_PARTIAL_ELEMENTS, MAX_PARTIAL_SUMS, REDUCTION_FAN};
 use crate::error::Result;
 use crate::memory::buffer::Buffer;
 
@@ -61,7 +61,8 @@ impl Conv {
             }));
         }
         let blocks = runs.len().div_ceil(BLOCK_RUNS);
-        let parts = (batch * blocks / MIN_BLOCKS).clamp(1, MAX_PARTIAL_SUMS);
+        let most = MAX_PARTIAL_ELEMENTS / (groups * len);
+        let parts = most.min(batch * blocks / MIN_BLOCKS).clamp(1, MAX_PARTIAL_SUMS);
 
         let mut totals = Buffer::<f64>::zeros(parts * groups * len)?;
         let grain = GRAIN_PRODUCTS / (len * plane).saturating_mul(batch).div_ceil(parts);

@@ -70,7 +70,7 @@ impl<'a, T: Real> Map<'a, T> {
             inputs,
             size: rows.copied().unwrap_or([1, len]),
             is_by_rows: rows.is_some(),
-            is_streamed: (whole_inputs + 1) * len * size_of::<T>() > MAX_CACHED_BYTES,
+            is_streamed: len * size_of::<T>() > MAX_CACHED_BYTES / (whole_inputs + 1),
         }
     }
 
@@ -112,7 +112,7 @@ impl<'a, T: Real> Map<'a, T> {
         });
     }
 
-    /// Like `run_in_parallel`, but the output of the number `summed` gets only the sum of each block.
+    /// Like `run_in_parallel`, but `outputs[summed]` gets only the sum of each block.
     pub fn run_summing(&self, len: usize, outputs: &mut [&mut [T]], summed: usize) {
         const { assert!(BLOCK == REDUCTION_FAN * REDUCTION_FAN, "a block is a reduction's first group") };
         /// The blocks of one call of the machine. Their terms stay in the L1 cache.

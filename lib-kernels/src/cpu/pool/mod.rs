@@ -1,6 +1,6 @@
 //! Pooling. The positions that each window covers are listed once and used for many channels.
 
-mod squares;
+mod two_by_two;
 
 use std::hint::select_unpredictable;
 
@@ -118,18 +118,18 @@ impl Pooling {
         Ok(out)
     }
 
-    /// Whether the windows are squares, or there are planes to fill a vector, few enough positions to count in a float and to
-    /// list, and enough work to pay for turning the planes round.
+    /// Windows of 2 × 2 always do. Others need planes to fill a vector, few enough positions to count in a
+    /// float and to list, and enough work to pay for turning the planes round.
     fn suits_vectors<T: Real>(&self) -> bool {
         let ([in_len, out_len], taps) =
             (self.lens(), self.axes.iter().map(|axis| axis.kernel).product::<usize>());
-        self.takes_squares()
+        self.is_two_by_two()
             || 2 * self.planes >= self.cpu.vector_len::<T>()
                 && (1..=MAX_VECTORISED_PLANE).contains(&in_len)
                 && (in_len.div_ceil(2)..=MAX_LISTED).contains(&out_len.saturating_mul(taps))
     }
 
-    /// Converts each window's first maximum, or its position. Apart from squares, each lane has a plane.
+    /// Converts each window's first maximum, or its position. Unless the windows are 2 × 2, each lane has a plane.
     fn maxima<T: Real, O: Scalar>(
         &self,
         x: View<T>,
@@ -141,14 +141,14 @@ impl Pooling {
         let write = |found: &[T], out: &mut [O]| {
             vectorized!(self.cpu, |_| lanes::map(Lanes::Each(found), out, &convert));
         };
-        if self.takes_squares() {
+        if self.is_two_by_two() {
             let together = BLOCK.div_ceil(out_len);
             for_each_chunk(&mut out, out_len, GRAIN_ELEMENTS / in_len, |planes, out| {
                 let mut found = Buffer::scratch(together * out_len + lanes);
                 for (planes, out) in
                     pieces(planes, together).zip(out.chunks_mut(together * out_len))
                 {
-                    self.maxima_of_squares(&x, planes, gives_positions, &mut found);
+                    self.two_by_two_maxima(&x, planes, gives_positions, &mut found);
                     write(&found, out);
                 }
             });

@@ -43,7 +43,7 @@ pub struct Prepared {
     /// Whether its buffers can grow from run to run.
     pub has_tapes: bool,
     /// In a tile's body, whether each sum is set by its first term, and so need not start as zeros.
-    pub is_opened: Vec<bool>,
+    pub is_overwritten: Vec<bool>,
     /// In a loop's body, the short form of each copy to a stack.
     pub stores: Vec<Option<Run>>,
     /// In a loop's body, the faster form of the whole loop, if it has one.
@@ -55,7 +55,7 @@ pub enum Step {
     Run(Run),
     /// The bodies, and the loop's number among those of its kind.
     Loop(Vec<Prepared>, usize),
-    /// A formula whose output of this number is [only summed](summed).
+    /// A formula, and the index of its output that is [only summed](summed).
     SummingMap(usize),
     SumOfBlocks,
     Other,
@@ -72,7 +72,7 @@ pub struct Small {
 
 enum SmallKernel {
     Map(Arc<Code>, Broadcasts),
-    Products { write: Write, opens: bool },
+    Products { write: Write, overwrites: bool },
 }
 
 /// A view of at most three axes.
@@ -136,7 +136,7 @@ impl Prepared {
             let (dtype, len) = program.slots[outputs[0]];
             let (kernel, size) = match kernel {
                 &Kernel::Products(write) => (
-                    SmallKernel::Products { write, opens: false },
+                    SmallKernel::Products { write, overwrites: false },
                     [1, inputs[0].layout.shape[0], inputs[1].layout.shape[1]],
                 ),
                 Kernel::Map(formula)
@@ -204,8 +204,9 @@ impl Prepared {
         let mut bodies: Vec<_> = kernel.bodies().iter().map(prepare).collect();
         if let Kernel::Loop(tiled) = kernel {
             for (prepared, body) in bodies.iter_mut().zip(&tiled.bodies) {
-                prepared.is_opened =
-                    (0..tiled.sums).map(|sum| prepared.open(&body.program, sum)).collect();
+                prepared.is_overwritten = (0..tiled.sums)
+                    .map(|sum| prepared.let_first_term_overwrite(&body.program, sum))
+                    .collect();
             }
         }
         if let Kernel::Iterate(iteration) = kernel {
@@ -219,14 +220,16 @@ impl Prepared {
     }
 
     /// Lets a sum's first term replace it in a chunk's first tile, if that term is a product of its size.
-    fn open(&mut self, body: &Program, sum: usize) -> bool {
+    fn let_first_term_overwrite(&mut self, body: &Program, sum: usize) -> bool {
         let first = body.instructions.iter().position(|step| step.outputs.contains(&sum));
         match first.map(|first| &mut self.steps[first]) {
             Some(Step::Small(Small {
-                kernel: SmallKernel::Products { opens, .. }, size, ..
+                kernel: SmallKernel::Products { overwrites, .. },
+                size,
+                ..
             })) => {
-                *opens = size[1] * size[2] == body.slots[sum].1;
-                *opens
+                *overwrites = size[1] * size[2] == body.slots[sum].1;
+                *overwrites
             }
             _ => false,
         }
@@ -260,8 +263,8 @@ impl Prepared {
                 }
                 map::<T>(context, code, step.size, operands, outputs, slots, scratch)
             }
-            SmallKernel::Products { write, opens } => {
-                let write = if opens && *is_first_tile { Write::Replace } else { write };
+            SmallKernel::Products { write, overwrites } => {
+                let write = if overwrites && *is_first_tile { Write::Replace } else { write };
                 products::<T>(context, write, step.size, operands, outputs[0], slots, scratch)
             }
         })

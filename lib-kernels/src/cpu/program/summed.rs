@@ -1,5 +1,5 @@
 //! Finds the results of large formulas that are only summed, as a loss's terms are. The formula then
-//! stores the sum of each block in their place, which is the first level of the reduction, with its bits.
+//! stores the sum of each block in their place, which is the reduction's first level, so no bit changes.
 
 use crate::cpu::map::is_serial;
 use crate::ir::ops::Reduction;
@@ -16,7 +16,8 @@ pub struct Summed {
     pub sum: usize,
 }
 
-/// The program must be a whole function: a loop's body may read a slot in its next step.
+/// Finds such an output of this instruction. The program must be a whole function:
+/// a loop's body may read a slot in its next step.
 pub fn find(program: &Program, formula: usize) -> Option<Summed> {
     let Instruction { kernel: Kernel::Map(code), outputs, .. } = &program.instructions[formula]
     else {

@@ -18,7 +18,7 @@ use crate::cpu::simd::{Cpu, vectorized};
 use crate::cpu::transfer::transfer;
 use crate::cpu::tuning::{BLOCK, GRAIN_ELEMENTS, MAX_LANES, REDUCTION_FAN};
 use crate::error::{Error, Result};
-use crate::ir::dtype::with_element;
+use crate::ir::dtype::{DType, with_element};
 use crate::ir::program::Write;
 use crate::ir::program::{Body, Instruction, Kernel, Loop, Program};
 use crate::memory::element::Stored;
@@ -150,18 +150,23 @@ fn add_chunks<'a, T: Scalar>(
     }
 }
 
-/// A tile's buffers. With a vector to spare, a product can read a matrix's last row where it lies.
+/// A tile's buffers. With a vector to spare, a product can read a matrix's last row where it lies. That changes
+/// the order of its sums, so a buffer gets none if some kernel would later put another in its place.
 fn padded_slots(program: &Program, sums: usize) -> Result<Vec<Slot>> {
-    let mut slots = Vec::from_iter(program.slots.iter().map(|_| Slot::default()));
-    for instruction in &program.instructions {
-        if matches!(instruction.kernel, Kernel::Map(_) | Kernel::Products(_)) {
-            for &slot in instruction.outputs.iter().filter(|&&slot| slot >= sums) {
-                let (dtype, len) = program.slots[slot];
-                slots[slot].resized_as(dtype, len + MAX_LANES)?;
-            }
+    let mut is_padded = Vec::from_iter((0..program.slots.len()).map(|slot| slot >= sums));
+    for Instruction { kernel, outputs, .. } in &program.instructions {
+        if !matches!(kernel, Kernel::Map(_) | Kernel::Products(_) | Kernel::Copy(..)) {
+            outputs.iter().for_each(|&slot| is_padded[slot] = false);
         }
     }
-    Ok(slots)
+    let new_slot = |(&(dtype, len), is_padded): (&(DType, usize), bool)| {
+        let mut slot = Slot::default();
+        if is_padded {
+            slot.resized_as(dtype, len + MAX_LANES)?;
+        }
+        Ok(slot)
+    };
+    program.slots.iter().zip(is_padded).map(new_slot).collect()
 }
 
 impl Chunk<'_> {
@@ -174,7 +179,7 @@ impl Chunk<'_> {
     ) -> Result<()> {
         let first = &bodies[usize::from(self.rows.len() < tiled.tile_rows)];
         let kinds = &tiled.bodies[0].program.slots[..tiled.sums];
-        let mut long_sums = LongSums::start(self.sums, kinds, &first.is_opened)?;
+        let mut long_sums = LongSums::start(self.sums, kinds, &first.is_overwritten)?;
         for rows in pieces(self.rows.clone(), REDUCTION_FAN * tiled.tile_rows) {
             if rows.start > self.rows.start {
                 long_sums.flush(self.sums)?;

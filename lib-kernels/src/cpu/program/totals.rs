@@ -17,10 +17,10 @@ impl<'a> LongSums<'a> {
     pub fn start(
         sums: &mut [Slot],
         kinds: &'a [(DType, usize)],
-        is_opened: &[bool],
+        is_overwritten: &[bool],
     ) -> Result<Self> {
         for (index, (sum, &(dtype, len))) in sums.iter_mut().zip(kinds).enumerate() {
-            if is_opened.get(index) != Some(&true) {
+            if is_overwritten.get(index) != Some(&true) {
                 with_element!(dtype, T => sum.resized::<T>(len)?.fill(T::default()));
             }
         }

@@ -66,7 +66,7 @@ pub enum Needs {
 }
 
 impl Needs {
-    /// Those of a register tile of so many vectors across.
+    /// What a register tile needs if it is this many vectors wide.
     pub const fn of_tile(vectors: usize) -> Self {
         if vectors > 2 { Self::ManyRegisters } else { Self::Nothing }
     }
@@ -171,7 +171,7 @@ pub(super) fn first_lanes<S: Simd, T: Real>(
 
 /// Keeps a kernel out of its callers, each of which would optimise it again.
 #[inline(never)]
-pub(super) fn apart<R>(kernel: impl FnOnce() -> R) -> R {
+pub(super) fn out_of_line<R>(kernel: impl FnOnce() -> R) -> R {
     kernel()
 }
 
@@ -184,7 +184,7 @@ macro_rules! vectorized {
     ($cpu:expr, $needs:expr, |$simd:pat_param| $body:expr) => {
         match $cpu.token {
             $crate::cpu::simd::Token::Portable(token) => $crate::cpu::simd::vectorized!(@if $needs, Nothing,
-                $crate::cpu::simd::apart(#[inline(always)] || {
+                $crate::cpu::simd::out_of_line(#[inline(always)] || {
                     let $simd = token;
                     $body
                 })
@@ -224,7 +224,7 @@ macro_rules! vectorized_for {
         if const { size_of::<$element>() >= 4 } {
             $crate::cpu::simd::vectorized!($cpu, |_| $body)
         } else {
-            $crate::cpu::simd::apart(
+            $crate::cpu::simd::out_of_line(
                 #[inline(always)]
                 || $body,
             )

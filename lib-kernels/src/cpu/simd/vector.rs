@@ -13,6 +13,7 @@ pub trait Simd: Copy {
     type Wide<T: Real>: Packed<Self, Element = T>;
 
     /// Runs `f`, whose inlined code may use the instructions.
+    #[cfg_attr(not(any(target_arch = "x86_64", target_arch = "aarch64")), allow(dead_code))]
     fn vectorize<R>(self, f: impl FnOnce() -> R) -> R;
 }
 

@@ -15,7 +15,7 @@ const MAX_PLANE: usize = 1 << f32::MANTISSA_DIGITS;
 const MIN_WINDOWS: usize = 4;
 
 impl Pooling {
-    pub(super) fn takes_squares(&self) -> bool {
+    pub(super) fn is_two_by_two(&self) -> bool {
         let halves = |axis: usize| {
             matches!(
                 self.axes[axis],
@@ -32,19 +32,19 @@ impl Pooling {
     }
 
     /// Writes each window's first maximum, or its position. `found` has room for one more vector.
-    pub(super) fn maxima_of_squares<T: Real>(
+    pub(super) fn two_by_two_maxima<T: Real>(
         &self,
         x: &[T],
         planes: Range<usize>,
         gives_positions: bool,
         found: &mut [T],
     ) {
-        vectorized!(self.cpu, |simd| self.squares(simd, x, planes, gives_positions, found));
+        vectorized!(self.cpu, |simd| self.row_by_row(simd, x, planes, gives_positions, found));
     }
 
     /// A row's last vectors reach into the next row, whose results then overwrite the excess.
     #[inline(always)]
-    fn squares<S: Simd, T: Real>(
+    fn row_by_row<S: Simd, T: Real>(
         &self,
         simd: S,
         x: &[T],
