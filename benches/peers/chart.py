@@ -5,25 +5,26 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 
 DOCS = Path(__file__).parents[2] / "docs"
+TICKS = [1, 2, 3, 5, 10, 30, 100]
 
 
 def ratios(page: str) -> dict[str, float]:
     table = page[page.index("| ms a step") :].split("\n\n")[0]
     rows = (line.strip("| ").split(" | ") for line in table.splitlines()[2:])
-    return {row[0]: float(row[-1]) for row in rows}
+    return {row[0]: float(row[-2]) for row in rows}
 
 
 def main() -> None:
     found = ratios((DOCS / "performance.md").read_text())
     plt.rcParams |= {"svg.fonttype": "none", "svg.hashsalt": "luxel"}
-    figure, axes = plt.subplots(figsize=(7, 4), layout="constrained")
+    figure, axes = plt.subplots(figsize=(7, 7), layout="constrained")
     # On a logarithmic axis a bar starts from a tie.
     bars = axes.barh(list(found), [ratio - 1 for ratio in found.values()], left=1, color="#3b6ea5")
     axes.bar_label(bars, [f"{ratio:.1f}" for ratio in found.values()], padding=3)
     axes.axvline(1, color="black", linewidth=1)
-    axes.set(xscale="log", xlim=(min(1, *found.values()) / 1.3, 1.3 * max(found.values())))
-    axes.set_xlabel("times as fast as the faster of PyTorch and JAX")
-    axes.set_xticks([1, 2, 3, 5, 10], ["1", "2", "3", "5", "10"])
+    axes.set(xscale="log", xlim=(min(1, *found.values()) / 1.3, 1.6 * max(found.values())))
+    axes.set_xlabel("times as fast as the fastest peer")
+    axes.set_xticks(TICKS, [str(tick) for tick in TICKS])
     axes.minorticks_off()
     axes.invert_yaxis()
     axes.spines[["top", "right"]].set_visible(False)
