@@ -20,9 +20,9 @@ def main() -> None:
     figure, axes = plt.subplots(figsize=(7, 7), layout="constrained")
     # On a logarithmic axis a bar starts from a tie.
     bars = axes.barh(list(found), [ratio - 1 for ratio in found.values()], left=1, color="#3b6ea5")
-    axes.bar_label(bars, [f"{ratio:.1f}" for ratio in found.values()], padding=3)
+    axes.bar_label(bars, [f"{ratio:.{1 if ratio < 10 else 0}f}" for ratio in found.values()], padding=3)
     axes.axvline(1, color="black", linewidth=1)
-    axes.set(xscale="log", xlim=(min(1, *found.values()) / 1.3, 1.6 * max(found.values())))
+    axes.set(xscale="log", xlim=(min(1, *found.values()) / 1.7, 1.7 * max(found.values())))
     axes.set_xlabel("times as fast as the fastest peer")
     axes.set_xticks(TICKS, [str(tick) for tick in TICKS])
     axes.minorticks_off()
