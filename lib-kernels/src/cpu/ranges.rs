@@ -9,6 +9,13 @@ pub fn pieces(range: Range<usize>, step: usize) -> impl Iterator<Item = Range<us
     range.step_by(step).map(move |start| start..end.min(start + step))
 }
 
+/// As few pieces as have at most `most` indices each, of about one length. The range is not empty.
+#[inline(always)]
+pub fn even_pieces(range: Range<usize>, most: usize) -> impl Iterator<Item = Range<usize>> + Clone {
+    let step = range.len().div_ceil(range.len().div_ceil(most));
+    pieces(range, step)
+}
+
 /// The piece with this index among `pieces(0..len, step)`.
 pub fn piece(index: usize, len: usize, step: usize) -> Range<usize> {
     index * step..len.min((index + 1) * step)

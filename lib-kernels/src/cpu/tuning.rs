@@ -36,6 +36,21 @@ pub const STRIP_COLUMNS: usize = 64;
 /// The most terms of a product that are summed in registers.
 pub const STRIP_DEPTH: usize = 512;
 
+/// The least length of a matrix's sides at which products with few rows, or few terms, have kernels of their own.
+pub const WIDE_SIDE: usize = 128;
+
+/// The most rows that count as few, if the right operand is transposed.
+pub const FEW_ROWS: usize = 64;
+
+/// The same if it is not.
+pub const VERY_FEW_ROWS: usize = 3 * TILE_ROWS;
+
+/// The most terms that count as few.
+pub const SHALLOW_DEPTH: usize = 256;
+
+/// A right operand of this size stays in the L2 cache, where packing all of it costs little.
+pub const MAX_PACKED_BYTES: usize = 512 << 10;
+
 /// The most terms of an `f32` product that are summed before their total moves to `f64`.
 pub const LONG_DEPTH: usize = REDUCTION_FAN * STRIP_DEPTH;
 
@@ -95,6 +110,9 @@ pub const HOT_FORMULA_WORK: usize = 1 << 21;
 
 /// What each call of the interpreter counts towards that, besides its elements.
 pub const FORMULA_CALL_WORK: usize = 1 << 13;
+
+/// A formula asks for its operands ahead if together they are larger than this, which is about an L2 cache.
+pub const STREAMED_BYTES: usize = 1 << 20;
 
 /// How far ahead a formula asks for larger operands.
 pub const PREFETCH_BYTES: usize = 2048;

@@ -205,6 +205,61 @@ fn a_single_row_or_column_is_made_of_dot_products() {
 }
 
 #[test]
+fn few_terms_around_each_limit() {
+    let side = WIDE_SIDE;
+    for m in around(side).into_iter().chain([side + 2 * TILE_ROWS - 1]) {
+        check_sizes([m, side + 1, 1]);
+        check_sizes([side + 5, m, side / 2]);
+    }
+    // Each pair lies around a limit: one panel of columns, and the most that are packed in `f64`.
+    let widest = MAX_PACKED_BYTES / size_of::<f64>() / 37;
+    for n in [BLOCK, BLOCK + 1, widest, widest + 1] {
+        check_sizes([side + 3, n, 37]);
+    }
+    let draw = Draw::new(DType::F32, Fill::Whole);
+    check_product(
+        &[],
+        [2 * SHALLOW_DEPTH + 1, 2 * SHALLOW_DEPTH, SHALLOW_DEPTH],
+        [true, false],
+        draw,
+    );
+    for &layout in Layout::ALL {
+        for k in [MAX_LANES - 1, 37] {
+            check_product(
+                &[1],
+                [side + 7, side + 9, k],
+                [true, false],
+                draw.laid_out(layout, layout),
+            );
+        }
+    }
+}
+
+#[test]
+fn few_rows_times_a_large_matrix_around_each_limit() {
+    let columns = MAX_PACKED_BYTES / size_of::<f32>() / STRIP_DEPTH;
+    for m in
+        [1, 4, 5, 8, MAX_LANES + 1, VERY_FEW_ROWS, VERY_FEW_ROWS + 1, 37, FEW_ROWS, FEW_ROWS + 1]
+    {
+        check_sizes([m, columns + 7, STRIP_DEPTH + 3]);
+    }
+    around(STRIP_DEPTH).into_iter().for_each(|k| check_sizes([7, columns, k]));
+    check_sizes([7, BLOCK + STRIP_COLUMNS + 1, STRIP_DEPTH]);
+    let draw = Draw::new(DType::F32, Fill::Whole);
+    for transposed in [[false, false], [true, true]] {
+        for &layout in Layout::ALL {
+            check_product(
+                &[1],
+                [9, columns + 1, STRIP_DEPTH + 1],
+                transposed,
+                draw.laid_out(layout, layout),
+            );
+        }
+    }
+    check_sizes([5, WIDE_SIDE, LONG_DEPTH]);
+}
+
+#[test]
 fn a_tall_transposed_operand_with_short_rows_goes_to_matrixmultiply() {
     for (m, n) in
         around(LIBRARY_MIN_SIDE).into_iter().zip([SHORT_AXIS, SHORT_AXIS, STRIP_COLUMNS / 2 - 1])

@@ -48,6 +48,31 @@ pub fn multiply<T: Real>(
     multiply_on(tile_kernel, cpu, factors, row, c, write);
 }
 
+/// Like `multiply`, for a `c` that is one register tile wide and needs no prefetching.
+#[inline]
+pub fn multiply_in_cache<T: Real>(
+    cpu: Cpu,
+    factors: Factors<T>,
+    row_stride: usize,
+    c: &mut Block<T>,
+    write: Write,
+) {
+    let [rows, columns] = c.size();
+    let (vectors, mut first) = (columns.div_ceil(cpu.vector_len::<T>()), 0);
+    while first < rows {
+        let height = match rows - first {
+            // Two tiles of four keep more sums in flight than one of six and one of two.
+            4 | 5 | 8 => 4,
+            TILE_ROWS.. => TILE_ROWS,
+            left => left.min(2),
+        };
+        let starts = std::array::from_fn(|i| (first + i.min(height - 1)) * row_stride);
+        let tile = &mut c.part(first..first + height, 0..columns);
+        tile_kernel(height, vectors)(cpu, &factors, &starts, tile, write);
+        first += height;
+    }
+}
+
 /// Like `multiply`, with these kernels.
 #[inline]
 pub fn multiply_on<T: Real>(

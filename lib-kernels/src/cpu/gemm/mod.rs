@@ -2,14 +2,18 @@
 //!
 //! The right operand is cut into strips, each packed once and kept in the L2 cache while the rows
 //! of the left operand stream past it. That is not packed, and is copied only if it is transposed.
+//! Products with few rows or few terms have methods of their own.
 
 #![allow(unsafe_code)]
 
 mod dots;
+mod few_rows;
 mod library;
 pub mod microkernel;
 pub mod pack;
+mod packed;
 pub mod pairs;
+mod shallow;
 pub mod small;
 mod small_dots;
 mod symmetric;
@@ -129,6 +133,17 @@ pub fn matmul_on<T: Real>(
     let is_symmetric = n > STRIP_COLUMNS && a.is_transpose_of(&b);
     let most_copied = if is_symmetric { usize::MAX } else { MAX_CACHED_BYTES };
     let a = if is_reread { a.with_consecutive_rows(cpu, most_copied)? } else { a };
+    if k > 0 && batch == 1 && is_reread && !is_symmetric && kernels.is_none() {
+        let (matrices @ [_, b], size) = ([a.matrix(0), b.matrix(0)], [m, n, k]);
+        if shallow::is_faster::<T>(size) {
+            return shallow::multiply(cpu, matrices, size, epilogue);
+        } else if few_rows::is_faster_by_rows(b, size) {
+            let parts = few_rows::by_rows(cpu, matrices, size)?;
+            return finished(cpu, parts, [m, n], epilogue);
+        } else if few_rows::is_faster_by_columns(b, size) {
+            return few_rows::by_columns(cpu, matrices, size, epilogue);
+        }
+    }
     // A small result of long sums, such as a weight's gradient, can be shared out only by terms.
     let tiles = batch * m.div_ceil(BAND_ROWS) * n.div_ceil(STRIP_COLUMNS);
     let parts = (MAX_PARTIAL_SUMS / tiles).min(k / (2 * STRIP_DEPTH)).max(1);
@@ -141,13 +156,20 @@ pub fn matmul_on<T: Real>(
             c.chunks_exact_mut(n * n).for_each(|c| symmetric::mirror_lower(c, n));
         }
     }
-    if is_direct {
-        return Ok(c);
-    }
-    let mut c = sum_parts(cpu, c, len)?;
+    if is_direct { Ok(c) } else { finished(cpu, c, [batch * m, n], epilogue) }
+}
+
+/// Adds partial results, and applies the epilogue.
+fn finished<T: Real>(
+    cpu: Cpu,
+    parts: Buffer<T>,
+    [rows, n]: [usize; 2],
+    epilogue: Epilogue<T>,
+) -> Result<Buffer<T>> {
+    let mut c = sum_parts(cpu, parts, rows * n)?;
     if let Some(mut finisher) = epilogue.finisher(cpu) {
         for columns in pieces(0..n, STRIP_COLUMNS) {
-            let mut strip = Block::new(&mut c[columns.start..], [batch * m, columns.len()], n);
+            let mut strip = Block::new(&mut c[columns.start..], [rows, columns.len()], n);
             finisher.finish(&mut strip, Channels::Columns(columns.start));
         }
     }

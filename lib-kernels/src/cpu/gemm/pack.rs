@@ -23,6 +23,10 @@ impl<T> Matrix<'_, T> {
         let start = strided(row, self.row_stride, column.saturating_mul(self.column_stride));
         Self { data: &self.data[start..], ..self }
     }
+
+    pub fn transposed(self) -> Self {
+        Self { row_stride: self.column_stride, column_stride: self.row_stride, ..self }
+    }
 }
 
 /// The length of a packed row.

@@ -32,7 +32,7 @@ pub struct Machine<'a, 'b, T> {
     pub outputs: &'a mut [&'b mut [T]],
     pub scratch: &'a mut [T],
     pub size: [usize; 2],
-    /// Whether the operands are too large to be in a cache.
+    /// Whether the operands are too large for a core's own caches.
     pub is_streamed: bool,
 }
 

@@ -22,7 +22,7 @@ use super::reduce::fold;
 use super::scalar::Real;
 use super::shared::Shared;
 use super::simd::Cpu;
-use super::tuning::{BLOCK, GRAIN_ELEMENTS, LONG_ROW, MAX_CACHED_BYTES, MAX_LANES, REDUCTION_FAN};
+use super::tuning::{BLOCK, GRAIN_ELEMENTS, LONG_ROW, MAX_LANES, REDUCTION_FAN, STREAMED_BYTES};
 use crate::ir::layout::Layout;
 use crate::ir::ops::Reduction;
 use crate::memory::buffer::Buffer;
@@ -70,7 +70,7 @@ impl<'a, T: Real> Map<'a, T> {
             inputs,
             size: rows.copied().unwrap_or([1, len]),
             is_by_rows: rows.is_some(),
-            is_streamed: len * size_of::<T>() > MAX_CACHED_BYTES / (whole_inputs + 1),
+            is_streamed: len * size_of::<T>() > STREAMED_BYTES / (whole_inputs + 1),
         }
     }
 

@@ -211,7 +211,8 @@ impl Writer<'_> {
         self.point_to(operand);
         let offset = vector * self.assembler.vector_bytes();
         if self.width.prefetches && offset.is_multiple_of(CACHE_LINE) {
-            self.assembler.prefetch(Operand::Indexed([ADDRESS, COLUMN], offset + PREFETCH_BYTES));
+            let ahead = Operand::Indexed([ADDRESS, COLUMN], offset + PREFETCH_BYTES);
+            self.assembler.prefetch(ahead, operand >= self.graph.inputs);
         }
         Operand::Indexed([ADDRESS, COLUMN], offset)
     }

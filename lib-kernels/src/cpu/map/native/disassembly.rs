@@ -255,7 +255,8 @@ fn integer_instructions() {
         }
     }
     for (at, text) in addresses() {
-        target.check(|code| code.prefetch(at), &format!("prefetcht0 {text}"));
+        target.check(|code| code.prefetch(at, false), &format!("prefetcht0 {text}"));
+        target.check(|code| code.prefetch(at, true), &format!("prefetchw {text}"));
     }
 }
 

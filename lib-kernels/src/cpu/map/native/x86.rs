@@ -236,9 +236,10 @@ impl Assembler {
         self.operands(1, Operand::General(register));
     }
 
-    pub fn prefetch(&mut self, address: Operand) {
+    /// A line that will be written is also taken from the other cores' caches.
+    pub fn prefetch(&mut self, address: Operand, is_written: bool) {
         let [x, b] = extensions(address);
-        self.bytes.extend([0x40 | x << 1 | b, 0x0F, 0x18]);
+        self.bytes.extend([0x40 | x << 1 | b, 0x0F, if is_written { 0x0D } else { 0x18 }]);
         self.operands(1, address);
     }
 
