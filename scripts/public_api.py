@@ -2,7 +2,7 @@
 """Checks that the public API in `cargo doc`'s pages keeps every promise in tests/public-api.txt.
 
 It reads the pages because rustdoc's JSON needs a nightly compiler. Build them first, with
-`cargo doc --workspace --no-deps --features fft,linalg`.
+the features that `scripts/check-api` names.
 """
 
 import argparse

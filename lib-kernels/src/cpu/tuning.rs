@@ -39,16 +39,17 @@ pub const STRIP_DEPTH: usize = 512;
 /// The least length of a matrix's sides at which products with few rows, or few terms, have kernels of their own.
 pub const WIDE_SIDE: usize = 128;
 
-/// The most rows that count as few, if the right operand is transposed.
+/// The most rows that count as few, if the right operand is column-major.
 pub const FEW_ROWS: usize = 64;
 
-/// The same if it is not.
+/// The most rows that count as few, if the right operand is row-major.
 pub const VERY_FEW_ROWS: usize = 3 * TILE_ROWS;
 
 /// The most terms that count as few.
 pub const SHALLOW_DEPTH: usize = 256;
 
 /// A right operand of this size stays in the L2 cache, where packing all of it costs little.
+/// Products of few terms pack no larger one, and products of few rows read only a larger one in place.
 pub const MAX_PACKED_BYTES: usize = 512 << 10;
 
 /// The most terms of an `f32` product that are summed before their total moves to `f64`.

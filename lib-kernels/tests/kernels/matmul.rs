@@ -62,6 +62,15 @@ fn check_sizes(sizes: [usize; 3]) {
     }
 }
 
+fn check_layouts(sizes: [usize; 3]) {
+    let draw = Draw::new(DType::F32, Fill::Whole);
+    for &layout in Layout::ALL {
+        for [a, b] in [[layout, Layout::RowMajor], [Layout::RowMajor, layout], [layout, layout]] {
+            check_product(&[], sizes, [false; 2], draw.laid_out(a, b));
+        }
+    }
+}
+
 fn sizes() -> impl Strategy<Value = [usize; 3]> {
     [lens(BAND_ROWS + TILE_ROWS), lens(STRIP_COLUMNS + 20), lens(40)]
 }
@@ -144,7 +153,7 @@ fn long_sums_split_into_parts() {
     {
         check_sizes([TILE_ROWS + 1, 5, k]);
     }
-    // The most tiles that are split, and one more.
+    // With a transposed right operand, these are the most tiles that are split, and one more.
     for tiles in [MAX_PARTIAL_SUMS / 2, MAX_PARTIAL_SUMS / 2 + 1] {
         check_sizes([2, tiles * STRIP_COLUMNS - 1, 2 * part + 1]);
     }
@@ -217,22 +226,10 @@ fn few_terms_around_each_limit() {
         check_sizes([side + 3, n, 37]);
     }
     let draw = Draw::new(DType::F32, Fill::Whole);
-    check_product(
-        &[],
-        [2 * SHALLOW_DEPTH + 1, 2 * SHALLOW_DEPTH, SHALLOW_DEPTH],
-        [true, false],
-        draw,
-    );
-    for &layout in Layout::ALL {
-        for k in [MAX_LANES - 1, 37] {
-            check_product(
-                &[1],
-                [side + 7, side + 9, k],
-                [true, false],
-                draw.laid_out(layout, layout),
-            );
-        }
+    for k in [SHALLOW_DEPTH, SHALLOW_DEPTH + 1] {
+        check_product(&[], [2 * k + 1, 2 * k, k], [true, false], draw);
     }
+    [MAX_LANES - 1, 37].into_iter().for_each(|k| check_layouts([side + 7, side + 9, k]));
 }
 
 #[test]
@@ -245,18 +242,12 @@ fn few_rows_times_a_large_matrix_around_each_limit() {
     }
     around(STRIP_DEPTH).into_iter().for_each(|k| check_sizes([7, columns, k]));
     check_sizes([7, BLOCK + STRIP_COLUMNS + 1, STRIP_DEPTH]);
-    let draw = Draw::new(DType::F32, Fill::Whole);
-    for transposed in [[false, false], [true, true]] {
-        for &layout in Layout::ALL {
-            check_product(
-                &[1],
-                [9, columns + 1, STRIP_DEPTH + 1],
-                transposed,
-                draw.laid_out(layout, layout),
-            );
-        }
+    let sizes = [9, columns + 1, STRIP_DEPTH + 1];
+    check_layouts(sizes);
+    for draw in Draw::each(FLOATS) {
+        check_dense(sizes, true, 1, draw.laid_out(Layout::RowMajor, Layout::Transposed));
     }
-    check_sizes([5, WIDE_SIDE, LONG_DEPTH]);
+    [LONG_DEPTH, LONG_DEPTH + 1].into_iter().for_each(|k| check_sizes([5, WIDE_SIDE, k]));
 }
 
 #[test]

@@ -1,11 +1,11 @@
 //! A few rows times a large matrix, as in a wide layer on a small batch.
 //!
 //! Packing that matrix would take about as long as the arithmetic, so it is read once, where it lies.
-//! Each thread reads one run of it, which is the one that it wrote if an elementwise kernel came before.
+//! Threads split it along its memory, as an elementwise kernel does, so each part stays in one core's cache.
 
 use std::ops::Range;
 
-use super::microkernel::{Factors, Terms, multiply_in_cache};
+use super::microkernel::{Factors, Terms, multiply_narrow};
 use super::pack::{Matrix, pack, packed_width};
 use super::packed::Packed;
 use crate::cpu::epilogue::{Channels, Epilogue};
@@ -16,8 +16,8 @@ use crate::cpu::scalar::Real;
 use crate::cpu::shared::{Block, Shared};
 use crate::cpu::simd::Cpu;
 use crate::cpu::tuning::{
-    BAND_ROWS, BLOCK, FEW_ROWS, GRAIN_PRODUCTS, LONG_DEPTH, MAX_PACKED_BYTES, STRIP_COLUMNS,
-    STRIP_DEPTH, TILE_ROWS, VERY_FEW_ROWS, WIDE_SIDE,
+    BAND_ROWS, BLOCK, FEW_ROWS, GRAIN_PRODUCTS, LONG_DEPTH, MAX_LANES, MAX_PACKED_BYTES,
+    STRIP_COLUMNS, STRIP_DEPTH, TILE_ROWS, VERY_FEW_ROWS, WIDE_SIDE,
 };
 use crate::error::Result;
 use crate::ir::program::Write;
@@ -49,7 +49,7 @@ pub fn is_faster_by_rows<T>(b: Matrix<T>, size @ [m, _, k]: [usize; 3]) -> bool 
         && is_large_beside_rows::<T>(size)
 }
 
-/// For a `b` with consecutive columns. It computes `bᵀ aᵀ`, and transposes each band of that.
+/// For a column-major `b`. It computes `bᵀ aᵀ`, and transposes each band of that.
 pub fn by_columns<T: Real>(
     cpu: Cpu,
     [a, b]: [Matrix<T>; 2],
@@ -59,7 +59,8 @@ pub fn by_columns<T: Real>(
     let (a, b) = (Packed::new(cpu, a.transposed(), [k, m], b.row_stride)?, b.transposed());
     let (mut result, width) = (Buffer::new(m * n)?, packed_width::<T>(cpu, m));
     let bands = n.div_ceil(BAND_ROWS).next_multiple_of(max_threads());
-    let band = n.div_ceil(bands).next_multiple_of(TILE_ROWS);
+    // Threads would share most of the cache lines of narrower bands.
+    let band = n.div_ceil(bands).max(MAX_LANES).next_multiple_of(TILE_ROWS);
     let c = Shared::new(&mut result);
     for_each_short_range(n.div_ceil(band), GRAIN_PRODUCTS / (band * width * k), |bands| {
         let (mut scratch, mut finisher) =
@@ -83,7 +84,7 @@ pub fn by_columns<T: Real>(
     Ok(result)
 }
 
-/// For a `b` with consecutive rows. It gives partial results, each from its share of those rows.
+/// For a row-major `b`. It gives partial results, each from its share of the terms (split-K).
 pub fn by_rows<T: Real>(
     cpu: Cpu,
     [a, b]: [Matrix<T>; 2],
@@ -123,7 +124,7 @@ fn sum_slabs<T: Real>(
         let write = if slab.start == terms.start { Write::Replace } else { Write::Add };
         let in_place = offsets(b.row_stride);
         for tile in pieces(0..columns, width) {
-            // The processor cannot follow so many rows, so each tile asks for its share of the next slab.
+            // The hardware prefetcher cannot follow so many rows, so each tile asks for its share of the next slab.
             for row in depth * tile.start / columns..depth * tile.end / columns {
                 prefetch(
                     b.data.as_ptr().wrapping_add(b.row_stride.wrapping_mul(depth + row)),
@@ -137,7 +138,7 @@ fn sum_slabs<T: Real>(
                 pack(cpu, b, [depth, tile.len()], scratch, width);
                 Factors { a: a.data, b: scratch, terms: &offsets(width) }
             };
-            multiply_in_cache(cpu, factors, a.row_stride, out, write);
+            multiply_narrow(cpu, factors, a.row_stride, out, write);
         }
     }
 }

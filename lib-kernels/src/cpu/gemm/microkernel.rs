@@ -48,9 +48,9 @@ pub fn multiply<T: Real>(
     multiply_on(tile_kernel, cpu, factors, row, c, write);
 }
 
-/// Like `multiply`, for a `c` that is one register tile wide and needs no prefetching.
+/// Like `multiply`, for a `c` that is at most one register tile wide. It does not prefetch.
 #[inline]
-pub fn multiply_in_cache<T: Real>(
+pub fn multiply_narrow<T: Real>(
     cpu: Cpu,
     factors: Factors<T>,
     row_stride: usize,

@@ -1,9 +1,9 @@
-//! A right operand that is small enough to pack once, for all threads.
+//! A right operand that is packed once, for all threads.
 
 use std::ops::Range;
 
-use super::microkernel::{Factors, Terms, multiply_in_cache};
-use super::pack::{Matrix, pack};
+use super::microkernel::{Factors, Terms, multiply_narrow};
+use super::pack::{Matrix, pack, packed_width};
 use crate::cpu::parallel::for_each_chunk;
 use crate::cpu::ranges::{even_pieces, piece, pieces};
 use crate::cpu::scalar::Real;
@@ -31,7 +31,7 @@ impl<T: Real> Packed<T> {
         [depth, columns]: [usize; 2],
         a_stride: usize,
     ) -> Result<Self> {
-        let width = cpu.tile_width::<T>();
+        let width = packed_width::<T>(cpu, columns).min(cpu.tile_width::<T>());
         let tile_len = depth * width;
         let mut tiles = Buffer::new(columns.div_ceil(width) * tile_len)?;
         for_each_chunk(&mut tiles, tile_len, GRAIN_ELEMENTS / tile_len, |tiles, out| {
@@ -45,7 +45,8 @@ impl<T: Real> Packed<T> {
         Ok(Self { cpu, tiles, depth, parts })
     }
 
-    /// Sets `c` to the first rows of `a` times the columns from this one on, which begins a register tile.
+    /// Sets `c` to the first rows of `a` times the columns from `first_column` on. That must be a
+    /// multiple of the tile width.
     pub fn multiply(&self, a: Matrix<T>, first_column: usize, c: &mut Block<T>) {
         let [rows, columns] = c.size();
         for (index, terms) in self.parts.iter().enumerate() {
@@ -53,7 +54,7 @@ impl<T: Real> Packed<T> {
             for tile in pieces(0..columns, self.cpu.tile_width::<T>()) {
                 let b = &self.tiles[(first_column + tile.start) * self.depth..];
                 let (factors, out) = (Factors { a: a.data, b, terms }, &mut c.part(0..rows, tile));
-                multiply_in_cache(self.cpu, factors, a.row_stride, out, write);
+                multiply_narrow(self.cpu, factors, a.row_stride, out, write);
             }
         }
     }

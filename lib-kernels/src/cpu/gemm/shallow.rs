@@ -1,12 +1,12 @@
 //! Products of few terms, such as the gradient of a wide layer on a small batch.
 //!
-//! Writing the result takes much of their time. So each thread writes whole rows, which are the ones
-//! that it reads if an elementwise kernel comes next.
+//! Writing the result takes much of their time. Threads split it by rows, as an elementwise kernel
+//! does, so each part stays in one core's cache.
 
 use super::pack::Matrix;
 use super::packed::Packed;
 use crate::cpu::epilogue::{Channels, Epilogue};
-use crate::cpu::parallel::for_each_chunk;
+use crate::cpu::parallel::{for_each_chunk, max_threads};
 use crate::cpu::ranges::pieces;
 use crate::cpu::scalar::Real;
 use crate::cpu::shared::Block;
@@ -17,16 +17,18 @@ use crate::cpu::tuning::{
 use crate::error::Result;
 use crate::memory::buffer::Buffer;
 
-/// The rows that are written side by side. The processor follows only so many streams of memory.
+/// The rows that are written side by side. The hardware prefetcher follows only a few streams.
 const ROWS: usize = 2 * TILE_ROWS;
 
 /// The most of the right operand that passes each band of rows, from the L2 cache.
 const PANEL_BYTES: usize = MAX_PACKED_BYTES / 2;
 
+/// The general method gives the same bits, so the choice may depend on the number of threads.
 pub fn is_faster<T>([m, n, k]: [usize; 3]) -> bool {
     k <= SHALLOW_DEPTH
         && m.min(n) >= WIDE_SIDE.max(2 * k)
         && k.saturating_mul(n) <= MAX_PACKED_BYTES / size_of::<T>()
+        && ((m * n).saturating_mul(k) < 2 * GRAIN_PRODUCTS || m / ROWS >= max_threads())
 }
 
 pub fn multiply<T: Real>(
