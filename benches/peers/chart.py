@@ -23,8 +23,8 @@ def main() -> None:
     plt.rcParams |= {"svg.fonttype": "none", "svg.hashsalt": "luxel"}
     figure, axes = plt.subplots(figsize=(7, 9), layout="constrained")
     for column, (name, colour) in enumerate(PROCESSORS.items()):
-        ratios = {row: float(cells[column]) for row, cells in enumerate(found.values()) if cells[column] != "-"}
-        places = [row + (column - 0.5) * BAR_HEIGHT for row in ratios]
+        ratios = {i: float(row[column]) for i, row in enumerate(found.values()) if row[column] != "-"}
+        places = [i + (column - 0.5) * BAR_HEIGHT for i in ratios]
         # On a logarithmic axis a bar starts from a tie.
         lengths = [ratio - 1 for ratio in ratios.values()]
         bars = axes.barh(places, lengths, BAR_HEIGHT, left=1, color=colour, label=name)
