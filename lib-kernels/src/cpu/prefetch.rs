@@ -16,3 +16,19 @@ pub fn prefetch<T>(start: *const T, len: usize) {
         };
     }
 }
+
+/// Whether the processor can ask for a line in order to write it. Haswell has AVX2, but not that.
+pub fn has_prefetchw() -> bool {
+    #[cfg(target_arch = "x86_64")]
+    {
+        static HAS_IT: std::sync::LazyLock<bool> = std::sync::LazyLock::new(|| {
+            #[allow(unused_unsafe, reason = "the oldest supported Rust needs it")]
+            // SAFETY: every x86-64 processor has this leaf of CPUID.
+            let features = unsafe { std::arch::x86_64::__cpuid(0x8000_0001) };
+            features.ecx & (1 << 8) != 0
+        });
+        *HAS_IT
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    false
+}

@@ -29,6 +29,7 @@ pub struct Width {
     /// Less than one vector.
     pub is_partial: bool,
     pub prefetches: bool,
+    pub has_prefetchw: bool,
 }
 
 /// A node, and which of the vectors it is for.
@@ -212,7 +213,8 @@ impl Writer<'_> {
         let offset = vector * self.assembler.vector_bytes();
         if self.width.prefetches && offset.is_multiple_of(CACHE_LINE) {
             let ahead = Operand::Indexed([ADDRESS, COLUMN], offset + PREFETCH_BYTES);
-            self.assembler.prefetch(ahead, operand >= self.graph.inputs);
+            self.assembler
+                .prefetch(ahead, self.width.has_prefetchw && operand >= self.graph.inputs);
         }
         Operand::Indexed([ADDRESS, COLUMN], offset)
     }

@@ -298,15 +298,21 @@ fn functions_keep_to_their_instruction_set_their_code_and_their_constants() {
         ];
         for (dtype, nodes) in traces.map(|(dtype, nodes)| (dtype, nodes.unwrap())) {
             let pool_len = 8 * nodes.iter().filter(|x| matches!(x, Node::Constant(_))).count();
-            for (stride, is_streamed) in [(1, false), (1, true), (0, false)] {
+            for (stride, is_streamed, has_prefetchw) in
+                [(1, false, true), (1, true, false), (1, true, true), (0, false, false)]
+            {
                 let broadcasts = Broadcasts::new([stride].into_iter());
                 let variant = Variant { instruction_set, dtype, broadcasts, is_streamed };
-                let function = assemble(nodes.clone(), 1, variant);
+                let function = assemble(nodes.clone(), 1, variant, has_prefetchw);
                 assert!(function.spill_bytes > 0);
                 let code = decode(&function.bytes, function.entry);
                 assert_eq!(code.last().unwrap().flow_control(), FlowControl::Return);
                 for instruction in &code {
-                    let is_allowed = |x| general.contains(x) || features.contains(x);
+                    let is_allowed = |x| {
+                        general.contains(x)
+                            || features.contains(x)
+                            || has_prefetchw && *x == PREFETCHW
+                    };
                     assert!(!instruction.is_invalid());
                     assert!(instruction.cpuid_features().iter().all(is_allowed), "{instruction}");
                     if instruction.is_jcc_near() || instruction.is_jmp_near() {

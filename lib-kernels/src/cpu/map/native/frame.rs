@@ -68,7 +68,12 @@ pub struct Assembled {
     pub doubt_bytes: usize,
 }
 
-pub fn assemble(nodes: Vec<Node>, inputs: usize, variant: Variant) -> Assembled {
+pub fn assemble(
+    nodes: Vec<Node>,
+    inputs: usize,
+    variant: Variant,
+    has_prefetchw: bool,
+) -> Assembled {
     let mut assembler = Assembler {
         bytes: Vec::new(),
         is_avx512: variant.instruction_set == InstructionSet::Avx512,
@@ -87,10 +92,15 @@ pub fn assemble(nodes: Vec<Node>, inputs: usize, variant: Variant) -> Assembled 
     let row = assembler.bytes.len();
     assembler.integer(Integer::Xor, COLUMN, Operand::General(COLUMN));
     let fits = |&vectors: &usize| vectors == 1 || vectors * graph.order.len() <= MAX_UNROLLED;
-    let whole = [MAX_WIDTH, 2, 1].into_iter().filter(fits).enumerate().map(|(index, vectors)| {
-        Width { vectors, is_partial: false, prefetches: variant.is_streamed && index == 0 }
-    });
-    let widths = whole.chain([Width { vectors: 1, is_partial: true, prefetches: false }]);
+    let whole =
+        [MAX_WIDTH, 2, 1].into_iter().filter(fits).enumerate().map(|(index, vectors)| Width {
+            vectors,
+            is_partial: false,
+            prefetches: variant.is_streamed && index == 0,
+            has_prefetchw,
+        });
+    let widths =
+        whole.chain([Width { vectors: 1, is_partial: true, prefetches: false, has_prefetchw }]);
     let spills = widths.map(|width| columns(&mut assembler, &graph, width)).max().unwrap_or(0);
 
     assembler.decrement(ROWS_LEFT);

@@ -15,6 +15,7 @@ use crate::cpu::bounds::{check_end, extent};
 use crate::cpu::gemm::pack::Matrix;
 use crate::cpu::map::code::Code;
 use crate::cpu::map::machine::scratch_len;
+use crate::cpu::prefetch::has_prefetchw;
 use crate::cpu::scalar::Real;
 use crate::cpu::shared::Block;
 use crate::cpu::tuning::MAX_LANES;
@@ -49,7 +50,7 @@ impl Function {
             return None;
         }
         let Assembled { bytes, entry, operands, spill_bytes, vector_bytes, doubt_bytes } =
-            assemble(trace::<T>(code)?, code.inputs, variant);
+            assemble(trace::<T>(code)?, code.inputs, variant, has_prefetchw());
         if spill_bytes > scratch_len(code) * size_of::<T>() {
             return None;
         }
