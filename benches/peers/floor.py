@@ -2,17 +2,8 @@
 
 from collections.abc import Callable
 
-from workloads import (
-    LAPLACE_DIM,
-    LONG_LSTM_STEPS,
-    LONG_TOKENS,
-    LSTM_FEATURES,
-    LSTM_STEPS,
-    MIXER_DEPTH,
-    ODE_STEPS,
-    TOKENS,
-    WORKLOADS,
-)
+import workloads as sizes
+from workloads import WORKLOADS
 
 # Winograd's F(2×2, 3×3) takes 16 products for 4 outputs.
 WINOGRAD_TAPS = 4
@@ -32,20 +23,20 @@ def gauss_newton(residuals: int, width: int) -> float:
 # The multiply-adds for a batch and a width. A derivative in the loss repeats each product for each tangent.
 MULTIPLY_ADDS: dict[str, Callable[[int, int], float]] = {
     "pinn": lambda b, w: 4 * b * trained(0, 7 * w * w),
-    "laplace": lambda b, w: (LAPLACE_DIM + 2) * b * trained(0, 2 * w * w),
+    "laplace": lambda b, w: (sizes.LAPLACE_DIM + 2) * b * trained(0, 2 * w * w),
     "jacobian": lambda b, w: b * w * 128 * w,
-    "ode": lambda b, w: 4 * ODE_STEPS * b * trained(0, w * w + 4 * w),
+    "ode": lambda b, w: 4 * sizes.ODE_STEPS * b * trained(0, w * w + 4 * w),
     "mlp": lambda b, w: b * trained(784 * w, w * w + 10 * w),
     "lenet": lambda b, w: b * trained(24**2 * 25 * w, 8**2 * 25 * 16 * w + 256 * 120 + 120 * 84 + 840),
     "conv": lambda b, w: b * 32**2 * WINOGRAD_TAPS * trained(w * w, w * w),
-    "lstm": lambda b, w: b * LSTM_STEPS * 4 * w * trained(LSTM_FEATURES, w),
-    "attention": lambda b, w: b * TOKENS * trained(3 * w * w, 9 * w * w + 2 * TOKENS * w),
+    "lstm": lambda b, w: b * sizes.LSTM_STEPS * 4 * w * trained(sizes.LSTM_FEATURES, w),
+    "attention": lambda b, w: b * sizes.TOKENS * trained(3 * w * w, 9 * w * w + 2 * sizes.TOKENS * w),
     "dense": lambda b, w: b * w * w,
-    "long_lstm": lambda b, w: b * LONG_LSTM_STEPS * 4 * w * trained(LSTM_FEATURES, w),
+    "long_lstm": lambda b, w: b * sizes.LONG_LSTM_STEPS * 4 * w * trained(sizes.LSTM_FEATURES, w),
     "fourth": lambda b, w: 6 * b * trained(0, 3 * w * w),
     "gauss_newton": gauss_newton,
-    "mixer": lambda b, w: b * 16**2 * trained(12 * w, MIXER_DEPTH * (w * w + 25 * w)),
-    "long_attention": lambda b, w: b * LONG_TOKENS * trained(3 * w * w, w * w + LONG_TOKENS * w),
+    "mixer": lambda b, w: b * 16**2 * trained(12 * w, sizes.MIXER_DEPTH * (w * w + 25 * w)),
+    "long_attention": lambda b, w: b * sizes.LONG_TOKENS * trained(3 * w * w, w * w + sizes.LONG_TOKENS * w),
 }
 
 
