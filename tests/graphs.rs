@@ -143,7 +143,9 @@ fn the_fused_product_has_the_bits_of_its_steps_at_any_thread_count() -> Result<(
     let compiled = compile(both_ways);
     // Rows get none, a few and hundreds of entries, and the widths end in each size of block.
     let sizes = [(7, 5, 4), (200, 3, 21), (3000, 4, 55), (3000, 2000, 64), (4000, 120, 7)];
-    for ((entries, rows, width), dtype) in sizes.into_iter().flat_map(|x| [(x, F32), (x, F64)]) {
+    let widths = [5, 9, 13, 19, 30].map(|width| (40_000 / width, 333, width));
+    let sizes = sizes.into_iter().chain(widths);
+    for ((entries, rows, width), dtype) in sizes.flat_map(|x| [(x, F32), (x, F64)]) {
         let mut rng = Rng::new(2).with_dtype(dtype);
         let [targets, sources] = [rows, 90].map(|len| drawn_indices(&mut rng, entries, len));
         for targets in [targets.sort(0), targets] {
@@ -175,6 +177,29 @@ fn a_sum_of_gathered_rows_is_fused_and_still_checks_its_indices() -> Result<()> 
     assert_eq!(sums.call(&valid)?, stack([x.at(0, 0), x.at(0, 1) + x.at(0, 2)], 0));
     assert_refused(sums.call(&given(&[2, 3, 1], &[1, 0, 1])), ErrorKind::Index, "index 3 is out");
     assert_refused(sums.call(&given(&[2, 0, 1], &[1, -1, 1])), ErrorKind::Index, "index -1 is out");
+    Ok(())
+}
+
+#[test]
+fn each_part_of_a_long_list_of_indices_is_checked() -> Result<()> {
+    const COUNT: usize = 1 << 18;
+    let sums = compile(|[x, sources, targets]: &[Tensor; 3]| {
+        segment_sum(&x.index_select(0, sources)?, targets, 2)
+    });
+    let given = |sources: &[i64], targets: &[i64]| {
+        [Tensor::from([[1.0_f32; 4]]), indices(sources), indices(targets)]
+    };
+    let zeros = vec![0; COUNT];
+    assert!(sums.plan(&given(&zeros, &zeros))?.to_string().contains("sparse_product"));
+    // Threads cut the list at multiples of a quarter. Each piece is in order, but the whole is not.
+    for place in [1, COUNT / 4, COUNT / 2, 3 * COUNT / 4, COUNT - 1] {
+        let targets = Vec::from_iter((0..COUNT).map(|entry| i64::from(entry < place)));
+        let counts = [COUNT - place, place].map(|count| [count as f32; 4]);
+        assert_eq!(sums.call(&given(&zeros, &targets))?, Tensor::from(counts));
+        let mut sources = zeros.clone();
+        sources[place] = 1;
+        assert_refused(sums.call(&given(&sources, &zeros)), ErrorKind::Index, "index 1 is out");
+    }
     Ok(())
 }
 

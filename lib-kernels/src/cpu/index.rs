@@ -1,20 +1,18 @@
 //! Reading, writing and adding at indices.
 
 use std::ops::Range;
-
-use rustc_hash::FxHashMap;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::copy::{RowMajor, copy, read};
-use super::long_sum::is_long;
-use super::parallel::for_each_chunk;
+use super::long_sum::{ScatterTotals, is_long};
+use super::parallel::{for_each_chunk, for_each_range};
 use super::scalar::Scalar;
 use super::simd::{Cpu, vectorized};
-use super::tuning::{GRAIN_ELEMENTS, LONG_SCATTER, REDUCTION_FAN};
+use super::tuning::{GRAIN_ELEMENTS, LONG_SCATTER};
 use crate::error::{Error, Result};
 use crate::ir::layout::split_at_axis;
 use crate::ir::program::Write;
 use crate::memory::buffer::Buffer;
-use crate::memory::cache::out_of_memory;
 use crate::memory::storage::View;
 
 /// A strided array that is this many times as large as what is gathered from it is read where it lies.
@@ -85,19 +83,30 @@ impl<'a> Indices<'a> {
 pub fn check_indices(indices: &[i64], axis: usize, len: usize) -> Result<()> {
     let is_outside = |&index: &i64| index as u64 >= len as u64;
     // The sign bits tell whether to search, in a loop that vectorises.
-    let signs = vectorized!(Cpu::new(), |_| {
-        let mut signs = 0;
-        for &index in indices {
-            signs |= index | (len as i64 - 1).wrapping_sub(index);
-        }
-        signs
+    let are_inside = all_in_parts(indices.len(), |part| {
+        vectorized!(Cpu::new(), |_| {
+            let mut signs = 0;
+            for &index in &indices[part] {
+                signs |= index | (len as i64 - 1).wrapping_sub(index);
+            }
+            signs >= 0
+        })
     });
-    if signs < 0
-        && let Some(index) = indices.iter().copied().find(is_outside)
-    {
+    if !are_inside && let Some(index) = indices.iter().copied().find(is_outside) {
         return Err(Error::index(index, axis, len));
     }
     Ok(())
+}
+
+/// Whether a quick test holds for each part of so many indices. Threads share a long list.
+pub fn all_in_parts(len: usize, holds: impl Fn(Range<usize>) -> bool + Sync) -> bool {
+    let all = AtomicBool::new(true);
+    for_each_range(len, 4 * GRAIN_ELEMENTS, |part| {
+        if !holds(part) {
+            all.store(false, Ordering::Relaxed);
+        }
+    });
+    all.into_inner()
 }
 
 pub fn gather<T: Scalar>(x: View<T>, index: View<i64>, axis: usize) -> Result<Buffer<T>> {
@@ -192,33 +201,13 @@ fn add<T: Scalar>(sums: &mut [T], updates: &[T]) {
     sums.iter_mut().zip(updates).for_each(|(sum, &update)| *sum = sum.plus(update));
 }
 
-/// Moves a target's sum to `f64` after each `REDUCTION_FAN` updates. Only crowded targets get such
-/// a total, since a whole embedding table in `f64` would take longer than the scatter.
 fn add_many<T: Scalar>(indices: &Indices, rows: Range<usize>, updates: &[T], out: &mut [T]) {
     let width = if indices.whole_rows { indices.inner } else { 1 };
-    let mut counts = Buffer::<u8>::scratch(out.len() / width);
-    counts.fill(0);
-    // Where each crowded target begins in `totals`.
-    let (mut places, mut totals) = (FxHashMap::<usize, usize>::default(), Vec::<f64>::new());
+    let mut totals = ScatterTotals::new(out.len() / width, width);
     indices.for_each_pair(rows, |at, indexed, len| {
         let sums = &mut out[indexed..indexed + len];
         add(sums, &updates[at..]);
-        let count = &mut counts[if len == 1 { indexed } else { indexed / len }];
-        *count += 1;
-        if usize::from(*count) == REDUCTION_FAN {
-            *count = 0;
-            let has_room = places.try_reserve(1).and(totals.try_reserve(len)).is_ok();
-            assert!(has_room, "scatter_add: {}", out_of_memory::<f64>(2 * totals.len() + len));
-            let place = *places.entry(indexed).or_insert(totals.len());
-            totals.resize(totals.len().max(place + len), 0.0);
-            for (total, sum) in totals[place..].iter_mut().zip(sums) {
-                *total += std::mem::replace(sum, T::ZERO).to_f64();
-            }
-        }
+        totals.count(if len == 1 { indexed } else { indexed / len }, sums);
     });
-    for (indexed, place) in places {
-        for (sum, total) in out[indexed..indexed + width].iter_mut().zip(&totals[place..]) {
-            *sum = T::from_f64(total + sum.to_f64());
-        }
-    }
+    totals.finish(out);
 }

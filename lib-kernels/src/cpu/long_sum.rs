@@ -3,11 +3,15 @@
 
 use std::ops::Range;
 
+use rustc_hash::FxHashMap;
+
 use super::ranges::pieces;
 use super::scalar::Scalar;
 use super::shared::Block;
+use super::tuning::REDUCTION_FAN;
 use crate::ir::dtype::{DType, FloatType};
 use crate::memory::buffer::Buffer;
+use crate::memory::cache::out_of_memory;
 
 /// Whether a sum of `len` terms has several pieces.
 pub fn is_long(dtype: DType, len: usize, piece_len: usize) -> bool {
@@ -51,4 +55,55 @@ pub fn sum_in_pieces<T: Scalar>(
         totals.iter_mut().for_each(|totals| totals.add(out));
     }
     totals.inspect(|totals| totals.store(out));
+}
+
+/// Moves the sums of a scatter's target to `f64` after each `REDUCTION_FAN` updates. Only crowded targets
+/// get such totals, since a whole embedding table in `f64` would take longer than the scatter.
+pub struct ScatterTotals {
+    width: usize,
+    counts: Buffer<u8>,
+    /// Where each crowded target begins in `totals`.
+    places: FxHashMap<usize, usize>,
+    totals: Vec<f64>,
+}
+
+impl ScatterTotals {
+    /// For so many targets, of `width` elements each.
+    pub fn new(targets: usize, width: usize) -> Self {
+        let mut counts = Buffer::scratch(targets);
+        counts.fill(0);
+        Self { width, counts, places: FxHashMap::default(), totals: Vec::new() }
+    }
+
+    /// Counts an update that has been added to a target's `sums`.
+    #[inline(always)]
+    pub fn count<T: Scalar>(&mut self, target: usize, sums: &mut [T]) {
+        let count = &mut self.counts[target];
+        *count += 1;
+        if usize::from(*count) == REDUCTION_FAN {
+            *count = 0;
+            self.take(target, sums);
+        }
+    }
+
+    fn take<T: Scalar>(&mut self, target: usize, sums: &mut [T]) {
+        let Self { width, ref mut places, ref mut totals, .. } = *self;
+        let has_room = places.try_reserve(1).and(totals.try_reserve(width)).is_ok();
+        assert!(has_room, "scatter_add: {}", out_of_memory::<f64>(2 * totals.len() + width));
+        let place = *places.entry(target).or_insert(totals.len());
+        totals.resize(totals.len().max(place + width), 0.0);
+        for (total, sum) in totals[place..].iter_mut().zip(sums) {
+            *total += std::mem::replace(sum, T::ZERO).to_f64();
+        }
+    }
+
+    /// Adds the totals to what is left of each target's sums.
+    pub fn finish<T: Scalar>(self, out: &mut [T]) {
+        for (target, place) in self.places {
+            let sums = &mut out[target * self.width..][..self.width];
+            for (sum, total) in sums.iter_mut().zip(&self.totals[place..]) {
+                *sum = T::from_f64(total + sum.to_f64());
+            }
+        }
+    }
 }

@@ -68,7 +68,7 @@ pub(super) fn run(
         Kernel::SparseProduct { .. } => with_float!(dtype, T => {
             let [x, sources, targets, weights] = [0, 1, 2, 3].map(|i| context.read(slots, &inputs[i]));
             let indices = [sources.typed(), targets.typed()];
-            sparse_product::<T>(x.typed(), indices, weights.typed(), out.resized(len)?)?;
+            sparse_product::<T>(context.cpu, x.typed(), indices, weights.typed(), out.resized(len)?)?;
         }),
         // These get their buffer from the cache, which is the one that the slot just gave it.
         Kernel::Primitive(primitive, spec) => {
