@@ -23,8 +23,8 @@ use crate::cpu::tuning::{BAND_VECTORS, GRAIN_PRODUCTS, STRIP_DEPTH};
 use crate::error::Result;
 use crate::memory::buffer::Buffer;
 
-/// The strips in a register tile.
-const STRIPS: usize = 2;
+/// The most strips in a register tile.
+const MAX_STRIPS: usize = 2;
 
 /// A larger weight would leave the L2 cache.
 const MAX_WEIGHT: usize = 1 << 17;
@@ -41,7 +41,7 @@ pub(super) struct Strided<'a> {
 }
 
 impl<'a> Strided<'a> {
-    /// `None` unless this is the fastest way. Only AVX-512 has the registers for it.
+    /// `None` unless this is the fastest way.
     pub fn new<T: Real>(
         conv: &'a Conv,
         [from, to]: [Side; 2],
@@ -49,17 +49,18 @@ impl<'a> Strided<'a> {
     ) -> Option<Self> {
         let (lanes, taps) = (conv.cpu.vector_len::<T>(), conv.x.weight_stride);
         let fills = |len: usize, multiple: usize| 4 * len >= 3 * len.next_multiple_of(multiple);
-        let suits = conv.cpu.instruction_set() == InstructionSet::Avx512
-            && conv.groups == 1
-            && conv.axes[2].stride > 1
-            && conv.axes.iter().all(|axis| axis.stride <= axis.kernel)
-            && conv.len(from) > 0
-            && conv.len(to) > 0
-            && 2 * from.channels >= lanes
-            && fills(to.channels, lanes)
-            && fills(conv.y.space[2], STRIP)
-            && from.channels * taps <= 2 * STRIP_DEPTH
-            && conv.y.channels * conv.y.weight_stride <= MAX_WEIGHT;
+        let suits =
+            matches!(conv.cpu.instruction_set(), InstructionSet::Avx2 | InstructionSet::Avx512)
+                && conv.groups == 1
+                && conv.axes[2].stride > 1
+                && conv.axes.iter().all(|axis| axis.stride <= axis.kernel)
+                && conv.len(from) > 0
+                && conv.len(to) > 0
+                && 2 * from.channels >= lanes
+                && fills(to.channels, lanes)
+                && fills(conv.y.space[2], STRIP)
+                && from.channels * taps <= 2 * STRIP_DEPTH
+                && conv.y.channels * conv.y.weight_stride <= MAX_WEIGHT;
         let (kernel, blocks) = (conv.axes.map(|axis| axis.kernel), from.channels.div_ceil(lanes));
         let size = [lanes, BAND_VECTORS / blocks.max(1)];
         let bands = Bands::new(&suits.then(sweeps)?, kernel, [from.space, to.space], size)?;
@@ -147,18 +148,22 @@ impl<'a> Strided<'a> {
         [weights, biases]: [&[T]; 2],
         out: &mut [T],
     ) {
-        let (lanes, blocks) = (self.lanes, biases.len() / self.lanes);
+        let (cpu, lanes, blocks) = (self.conv.cpu, self.lanes, biases.len() / self.lanes);
         let (weights_len, out_len, mut block) = (weights.len() / blocks, out.len() / blocks, 0);
+        let most = if cpu.instruction_set() == InstructionSet::Avx512 { 3 } else { 2 };
         while block < blocks {
-            let count = if matches!(blocks - block, 2 | 4) { 2 } else { (blocks - block).min(3) };
+            let count = if blocks - block == 4 { 2 } else { (blocks - block).min(most) };
             let factors =
                 [&weights[block * weights_len..][..count * weights_len], &biases[block * lanes..]];
             let out = &mut out[block * out_len..][..count * out_len];
-            vectorized!(self.conv.cpu, Needs::Avx512, |simd| match count {
-                1 => self.sweep_blocks::<_, T, 1>(simd, phase, copy, factors, out),
-                2 => self.sweep_blocks::<_, T, 2>(simd, phase, copy, factors, out),
-                _ => self.sweep_blocks::<_, T, 3>(simd, phase, copy, factors, out),
-            });
+            match count {
+                1 => vectorized!(cpu, |simd| self
+                    .sweep_blocks::<_, T, 1>(simd, phase, copy, factors, out)),
+                2 => vectorized!(cpu, |simd| self
+                    .sweep_blocks::<_, T, 2>(simd, phase, copy, factors, out)),
+                _ => vectorized!(cpu, Needs::Avx512, |simd| self
+                    .sweep_blocks::<_, T, 3>(simd, phase, copy, factors, out)),
+            }
             block += count;
         }
     }
@@ -180,17 +185,18 @@ impl<'a> Strided<'a> {
         check_end(strided((STRIP - 1) * phase.steps[0] + 1, lanes, reach), copy_len);
         assert!(weights.len() == BLOCKS * weights_len && phase.taps.iter().all(|&tap| tap < taps));
         let zero = Vector::<S, T>::splat(simd, T::ZERO);
-        for (windows, strips) in phase.strip_windows.chunks(STRIPS).zip(phase.strips.chunks(STRIPS))
-        {
+        // Only AVX-512 has the registers for two strips of several blocks.
+        let count = if size_of::<Vector<S, T>>() == 64 || BLOCKS == 1 { MAX_STRIPS } else { 1 };
+        for (windows, strips) in phase.strip_windows.chunks(count).zip(phase.strips.chunks(count)) {
             if strips[0].target >= out_len {
                 break;
             }
-            let mut starts = [copy.as_ptr(); STRIPS * STRIP];
+            let mut starts = [copy.as_ptr(); MAX_STRIPS * STRIP];
             for (index, start) in starts.iter_mut().enumerate() {
                 let window = windows[(index / STRIP).min(windows.len() - 1)];
                 *start = start.wrapping_add(window + index % STRIP * phase.steps[0] * lanes);
             }
-            let mut sums = [[zero; BLOCKS]; STRIPS * STRIP];
+            let mut sums = [[zero; BLOCKS]; MAX_STRIPS * STRIP];
             for (block, channels) in pieces(0..inputs, lanes).enumerate() {
                 for (&tap, &offset) in phase.taps.iter().zip(&*phase.tap_offsets) {
                     let mut weight =
@@ -205,7 +211,7 @@ impl<'a> Strided<'a> {
                             };
                             *factor = Vector::<S, T>::from_slice(simd, values);
                         }
-                        for (sums, start) in sums.iter_mut().zip(starts) {
+                        for (sums, start) in sums[..count * STRIP].iter_mut().zip(starts) {
                             // SAFETY: so was the last tap of the last strip's last window.
                             let value = Vector::<S, T>::splat(simd, unsafe { *start.add(at) });
                             for (sum, factor) in sums.iter_mut().zip(factors) {
@@ -216,7 +222,7 @@ impl<'a> Strided<'a> {
                     }
                 }
             }
-            for (index, sums) in sums.into_iter().enumerate() {
+            for (index, sums) in sums.into_iter().enumerate().take(count * STRIP) {
                 let strip = strips.get(index / STRIP).filter(|strip| index % STRIP < strip.len);
                 let target =
                     strip.map(|strip| strip.target + index % STRIP * phase.steps[1] * lanes);
