@@ -78,12 +78,14 @@ impl<T> From<Vec<T>> for Buffer<T> {
 impl<T> Deref for Buffer<T> {
     type Target = [T];
 
+    #[inline]
     fn deref(&self) -> &[T] {
         &self.vec[self.start..][..self.len]
     }
 }
 
 impl<T> DerefMut for Buffer<T> {
+    #[inline]
     fn deref_mut(&mut self) -> &mut [T] {
         &mut self.vec[self.start..][..self.len]
     }

@@ -31,6 +31,7 @@ pub trait Stored: Sized {
     fn erase_slice_mut(values: &mut [Self]) -> SliceMut<'_>;
     fn recover_slice_mut(slice: SliceMut<'_>) -> Option<&mut [Self]>;
     fn recover(slice: Slice<'_>) -> Option<&[Self]>;
+    fn recover_buffer(storage: &Storage) -> Option<&Buffer<Self>>;
     fn recover_mut(storage: &mut Storage) -> Option<&mut Buffer<Self>>;
 }
 
@@ -59,6 +60,10 @@ macro_rules! elements {
 
             fn recover(slice: Slice<'_>) -> Option<&[Self]> {
                 if let Slice::$variant(values) = slice { Some(values) } else { None }
+            }
+
+            fn recover_buffer(storage: &Storage) -> Option<&Buffer<Self>> {
+                if let Storage::$variant(buffer) = storage { Some(buffer) } else { None }
             }
 
             fn recover_mut(storage: &mut Storage) -> Option<&mut Buffer<Self>> {

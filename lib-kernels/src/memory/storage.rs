@@ -134,6 +134,12 @@ impl Slot {
         self.0.as_ref().expect("a slot is written before it is read").slice()
     }
 
+    /// Like `slice`, without its jump on the type.
+    #[inline(always)]
+    pub fn elements<T: Element>(&self) -> &[T] {
+        self.0.as_ref().and_then(T::recover_buffer).expect("a slot is read as it was written")
+    }
+
     /// The first `len` elements. They keep their values if the slot had that many of this type.
     #[inline(always)]
     pub fn resized<T: Element>(&mut self, len: usize) -> Result<&mut [T]> {

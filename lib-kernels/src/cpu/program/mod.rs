@@ -22,6 +22,7 @@ use crate::ir::dtype::{DType, FloatType};
 use crate::ir::program::{Access, Instruction, Kernel, Program, Source};
 use crate::memory::array::{Array, Memory};
 use crate::memory::cache::{self, Charge, Kept, Meter, Priority};
+use crate::memory::element::Element;
 use crate::memory::storage::{Operand, Slice, Slot};
 
 /// What a program keeps from run to run.
@@ -100,6 +101,14 @@ impl<'a> Context<'a> {
             Source::Input(index) => self.inputs[index],
             Source::Constant(index) => self.constants[index].row_major_slice(),
             Source::Slot(index) => slots[index].slice(),
+        }
+    }
+
+    #[inline(always)]
+    fn elements<T: Element>(&self, slots: &'a [Slot], source: Source) -> &'a [T] {
+        match source {
+            Source::Slot(index) => slots[index].elements(),
+            _ => T::recover(self.slice(slots, source)).expect("an operand has its kernel's type"),
         }
     }
 

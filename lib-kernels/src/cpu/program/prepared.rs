@@ -111,8 +111,7 @@ impl Operand {
 
     #[inline(always)]
     fn matrix<'a, T: Real>(&self, context: &Context<'a>, slots: &'a [Slot]) -> Matrix<'a, T> {
-        let data =
-            T::recover(context.slice(slots, self.source)).expect("the operands have one type");
+        let data = context.elements(slots, self.source);
         let [_, row_stride, column_stride] = self.strides;
         Matrix { data: &data[self.offset..], row_stride, column_stride }
     }
@@ -302,8 +301,7 @@ fn run_compiled<T: Real>(
     };
     let mut all = SmallVec::<[Rows; 192]>::new();
     for operand in operands {
-        let data =
-            T::recover(context.slice(slots, operand.source)).expect("the operands have one type");
+        let data = context.elements::<T>(slots, operand.source);
         all.push(Rows::new(data[operand.offset..operand.end].as_ptr(), operand.strides[1]));
     }
     for &slot in outputs {

@@ -1,7 +1,5 @@
 //! A copy of one short run of elements, which is what loops do with their carries, sums and tapes.
 
-use std::mem::{swap, take};
-
 use super::Context;
 use crate::cpu::scalar::Scalar;
 use crate::cpu::tuning::BLOCK;
@@ -9,7 +7,6 @@ use crate::error::Result;
 use crate::ir::dtype::{DType, with_element};
 use crate::ir::layout::Layout;
 use crate::ir::program::{Access, Source, Write};
-use crate::memory::element::Stored;
 use crate::memory::storage::Slot;
 
 #[derive(Clone, Copy)]
@@ -44,29 +41,38 @@ impl Run {
         skipped: usize,
     ) -> Result<()> {
         with_element!(dtype, T => {
-            let x = &T::recover(context.slice(slots, self.source)).expect("a copy keeps the type")[self.from..];
-            let out = &mut out.resized::<T>(len)?[skipped + self.to..][..self.len];
-            match (self.write, self.is_splat) {
-                (Write::Replace, true) => out.fill(x[0]),
-                (Write::Replace, false) => out.copy_from_slice(&x[..self.len]),
-                (Write::Add, true) => out.iter_mut().for_each(|sum| *sum = sum.plus(x[0])),
-                (Write::Add, false) => out.iter_mut().zip(x).for_each(|(sum, &x)| *sum = sum.plus(x)),
-            }
+            self.copy::<T>(context.elements(slots, self.source), &mut out.resized(len)?[skipped..])
         });
         Ok(())
     }
 
+    /// Into a slot that is not its source.
     #[inline]
     pub fn write_slot(
         &self,
         context: &Context,
         slots: &mut [Slot],
         slot: usize,
-        kind: (DType, usize),
+        (dtype, len): (DType, usize),
     ) -> Result<()> {
-        let mut out = take(&mut slots[slot]);
-        self.write(context, slots, &mut out, kind, 0)?;
-        swap(&mut slots[slot], &mut out);
+        let Source::Slot(source) = self.source else {
+            return self.write(context, &[], &mut slots[slot], (dtype, len), 0);
+        };
+        let [x, out] = slots.get_disjoint_mut([source, slot]).expect("a copy has two slots");
+        with_element!(dtype, T => self.copy::<T>(x.elements(), out.resized(len)?));
         Ok(())
+    }
+
+    #[inline(always)]
+    fn copy<T: Scalar>(&self, x: &[T], out: &mut [T]) {
+        let (x, out) = (&x[self.from..], &mut out[self.to..][..self.len]);
+        match (self.write, self.is_splat) {
+            (Write::Replace, true) => out.fill(x[0]),
+            (Write::Replace, false) => out.copy_from_slice(&x[..self.len]),
+            (Write::Add, true) => out.iter_mut().for_each(|sum| *sum = sum.plus(x[0])),
+            (Write::Add, false) => {
+                out.iter_mut().zip(x).for_each(|(sum, &x)| *sum = sum.plus(x));
+            }
+        }
     }
 }
