@@ -17,7 +17,25 @@ pub fn prefetch<T>(start: *const T, len: usize) {
     }
 }
 
+/// Like `prefetch`, for lines that are about to be written. Another core that holds them gives them up.
+#[inline(always)]
+pub fn prefetch_for_writing<T>(start: *const T, len: usize) {
+    #[cfg(target_arch = "x86_64")]
+    if has_prefetchw() {
+        for line in 0..len * size_of::<T>() / CACHE_LINE {
+            let address = start.wrapping_byte_add(line * CACHE_LINE);
+            // SAFETY: a prefetch is a hint, valid for any address, and this processor has it.
+            unsafe {
+                std::arch::asm!("prefetchw [{}]", in(reg) address, options(nostack, readonly, preserves_flags))
+            };
+        }
+        return;
+    }
+    prefetch(start, len);
+}
+
 /// Whether the processor can ask for a line in order to write it. Haswell has AVX2, but not that.
+#[inline]
 pub fn has_prefetchw() -> bool {
     #[cfg(target_arch = "x86_64")]
     {

@@ -242,12 +242,29 @@ fn few_rows_times_a_large_matrix_around_each_limit() {
     }
     around(STRIP_DEPTH).into_iter().for_each(|k| check_sizes([7, columns, k]));
     check_sizes([7, BLOCK + STRIP_COLUMNS + 1, STRIP_DEPTH]);
-    let sizes = [9, columns + 1, STRIP_DEPTH + 1];
-    check_layouts(sizes);
-    for draw in Draw::each(FLOATS) {
-        check_dense(sizes, true, 1, draw.laid_out(Layout::RowMajor, Layout::Transposed));
+    for m in [9, DOT_PRODUCT_ROWS + 1] {
+        let sizes = [m, columns + 1, STRIP_DEPTH + 1];
+        check_layouts(sizes);
+        for draw in Draw::each(FLOATS) {
+            check_dense(sizes, true, 1, draw.laid_out(Layout::RowMajor, Layout::Transposed));
+        }
     }
     [LONG_DEPTH, LONG_DEPTH + 1].into_iter().for_each(|k| check_sizes([5, WIDE_SIDE, k]));
+}
+
+#[test]
+fn a_handful_of_rows_as_dot_products() {
+    let columns = MAX_PACKED_BYTES / size_of::<f32>() / WIDE_SIDE;
+    // The rows, the columns and the terms end at each place within a register tile.
+    for m in 2..=DOT_PRODUCT_ROWS + 1 {
+        check_sizes([m, columns + m, WIDE_SIDE + m]);
+        check_sizes([m, WIDE_SIDE + m, columns + m]);
+    }
+    around(LONG_DOT).into_iter().for_each(|k| check_sizes([3, WIDE_SIDE, k]));
+    for draw in Draw::each(FLOATS) {
+        let transposed = draw.laid_out(Layout::RowMajor, Layout::Transposed);
+        check_dense([3, columns + 5, WIDE_SIDE + 1], true, 1, transposed);
+    }
 }
 
 #[test]

@@ -4,7 +4,7 @@
 
 use std::ops::Range;
 
-use crate::cpu::prefetch::prefetch;
+use crate::cpu::prefetch::{prefetch, prefetch_for_writing};
 use crate::cpu::scalar::Real;
 use crate::cpu::simd::first_lanes;
 use crate::cpu::simd::vector::*;
@@ -148,7 +148,8 @@ pub fn map<S: Simd, T: Real, const HAS_DY: bool, const HAS_COLUMNS: bool>(
     }
     let inputs = [&x[..len], &dy[..len]];
     for start in (0..len / lanes).map(|index| index * lanes) {
-        prefetch(out.as_ptr().wrapping_add(start + ahead), lanes.max(CACHE_LINE / size_of::<T>()));
+        let later = out.as_ptr().wrapping_add(start + ahead);
+        prefetch_for_writing(later, lanes.max(CACHE_LINE / size_of::<T>()));
         at::<S, T, HAS_DY, HAS_COLUMNS>(simd, inputs, (c, firsts), start..start + lanes, out);
     }
     if !len.is_multiple_of(lanes) {

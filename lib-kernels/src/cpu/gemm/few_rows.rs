@@ -8,16 +8,19 @@ use std::ops::Range;
 use super::microkernel::{Factors, Terms, multiply_narrow};
 use super::pack::{Matrix, pack, packed_width};
 use super::packed::Packed;
+use super::small::Term;
+use super::small_dots;
+use crate::cpu::bounds::extent;
 use crate::cpu::epilogue::{Channels, Epilogue};
-use crate::cpu::parallel::{for_each_short_range, max_threads};
+use crate::cpu::parallel::{for_each_range, for_each_short_range, max_threads};
 use crate::cpu::prefetch::prefetch;
 use crate::cpu::ranges::{even_pieces, piece, pieces, unravel};
 use crate::cpu::scalar::Real;
 use crate::cpu::shared::{Block, Shared};
 use crate::cpu::simd::Cpu;
 use crate::cpu::tuning::{
-    BAND_ROWS, BLOCK, FEW_ROWS, GRAIN_PRODUCTS, LONG_DEPTH, MAX_LANES, MAX_PACKED_BYTES,
-    STRIP_COLUMNS, STRIP_DEPTH, TILE_ROWS, VERY_FEW_ROWS, WIDE_SIDE,
+    BAND_ROWS, BLOCK, DOT_PRODUCT_ROWS, FEW_ROWS, GRAIN_PRODUCTS, LONG_DEPTH, LONG_DOT, MAX_LANES,
+    MAX_PACKED_BYTES, STRIP_COLUMNS, STRIP_DEPTH, TILE_ROWS, VERY_FEW_ROWS, WIDE_SIDE,
 };
 use crate::error::Result;
 use crate::ir::program::Write;
@@ -36,6 +39,15 @@ fn is_large_beside_rows<T>([m, n, k]: [usize; 3]) -> bool {
         && k <= LONG_DEPTH
 }
 
+/// These rows would not fill the vectors of `by_columns`. A single one has a kernel of its own.
+pub fn is_faster_by_dots<T>([a, b]: [Matrix<T>; 2], size @ [m, _, k]: [usize; 3]) -> bool {
+    a.column_stride == 1
+        && b.row_stride == 1
+        && (2..=DOT_PRODUCT_ROWS).contains(&m)
+        && k <= LONG_DOT
+        && is_large_beside_rows::<T>(size)
+}
+
 /// Fewer rows would leave most of each vector empty.
 pub fn is_faster_by_columns<T>(b: Matrix<T>, size @ [m, ..]: [usize; 3]) -> bool {
     b.row_stride == 1 && (5..=FEW_ROWS).contains(&m) && is_large_beside_rows::<T>(size)
@@ -47,6 +59,34 @@ pub fn is_faster_by_rows<T>(b: Matrix<T>, size @ [m, _, k]: [usize; 3]) -> bool 
         && m <= VERY_FEW_ROWS
         && k >= STRIP_DEPTH
         && is_large_beside_rows::<T>(size)
+}
+
+/// For a row-major `a` and a column-major `b`, whose columns pass all the rows while they are in cache.
+pub fn by_dots<T: Real>(
+    cpu: Cpu,
+    [a, b]: [Matrix<T>; 2],
+    [m, n, k]: [usize; 3],
+    epilogue: Epilogue<T>,
+) -> Result<Buffer<T>> {
+    let mut result = Buffer::new(m * n)?;
+    let c = Shared::new(&mut result);
+    let grain = GRAIN_PRODUCTS / (m.max(TILE_ROWS) * MAX_LANES * k);
+    for_each_range(n.div_ceil(MAX_LANES), grain, |bands| {
+        let columns = bands.start * MAX_LANES..n.min(bands.end * MAX_LANES);
+        // SAFETY: a band of columns belongs to one task.
+        let mut block = unsafe { c.block(columns.start, [m, columns.len()], n) };
+        for band in pieces(0..columns.len(), MAX_LANES) {
+            let term = Term { a, b: b.from(0, columns.start + band.start), depth: k };
+            small_dots::by_dots(cpu, &[term], None, &mut block.part(0..m, band), Write::Replace);
+        }
+        if let Some(mut finisher) = epilogue.finisher(cpu) {
+            for strip in pieces(0..columns.len(), STRIP_COLUMNS) {
+                let channels = Channels::Columns(columns.start + strip.start);
+                finisher.finish(&mut block.part(0..m, strip), channels);
+            }
+        }
+    });
+    Ok(result)
 }
 
 /// For a column-major `b`. It computes `bᵀ aᵀ`, and transposes each band of that.
@@ -132,7 +172,8 @@ fn sum_slabs<T: Real>(
                 );
             }
             let (b, out) = (b.from(0, tile.start), &mut c.part(0..rows, tile.clone()));
-            let factors = if tile.len() == width {
+            // A narrow last tile reads on into the next row, and stores only its own columns.
+            let factors = if extent([depth, width], b.row_stride) <= b.data.len() {
                 Factors { a: a.data, b: b.data, terms: &in_place }
             } else {
                 pack(cpu, b, [depth, tile.len()], scratch, width);

@@ -6,7 +6,7 @@
 #![allow(unsafe_code)]
 
 use super::pack::is_scattered;
-use crate::cpu::prefetch::prefetch;
+use crate::cpu::prefetch::prefetch_for_writing;
 use crate::cpu::ranges::pieces;
 use crate::cpu::scalar::Real;
 use crate::cpu::shared::Block;
@@ -62,9 +62,8 @@ pub fn multiply_narrow<T: Real>(
     while first < rows {
         let height = match rows - first {
             // Two tiles of four keep more sums in flight than one of six and one of two.
-            4 | 5 | 8 => 4,
-            TILE_ROWS.. => TILE_ROWS,
-            left => left.min(2),
+            4 | 5 | 7 | 8 => 4,
+            left => left.min(TILE_ROWS),
         };
         let starts = std::array::from_fn(|i| (first + i.min(height - 1)) * row_stride);
         let tile = &mut c.part(first..first + height, 0..columns);
@@ -98,7 +97,7 @@ pub fn multiply_on<T: Real>(
             if is_scattered::<T>(stride) {
                 for row in first + height..first + height + TILE_ROWS {
                     let offset = row.wrapping_mul(stride).wrapping_add(columns.start);
-                    prefetch(start.wrapping_add(offset), tile_width + MAX_LANES);
+                    prefetch_for_writing(start.wrapping_add(offset), tile_width + MAX_LANES);
                 }
             }
             let kernel = tile_kernel(height, columns.len().div_ceil(lanes));
@@ -140,6 +139,7 @@ fn tile_kernel<T: Real>(rows: usize, vectors: usize) -> TileKernel<T> {
     let kernels = match rows {
         1 => widths::<T, 1>(),
         2 => widths::<T, 2>(),
+        3 => widths::<T, 3>(),
         4 => widths::<T, 4>(),
         _ => widths::<T, TILE_ROWS>(),
     };

@@ -140,6 +140,8 @@ pub fn matmul_on<T: Real>(
         } else if few_rows::is_faster_by_rows(b, size) {
             let parts = few_rows::by_rows(cpu, matrices, size)?;
             return finished(cpu, parts, [m, n], epilogue);
+        } else if few_rows::is_faster_by_dots(matrices, size) {
+            return few_rows::by_dots(cpu, matrices, size, epilogue);
         } else if few_rows::is_faster_by_columns(b, size) {
             return few_rows::by_columns(cpu, matrices, size, epilogue);
         }
