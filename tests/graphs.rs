@@ -21,6 +21,10 @@ fn drawn_indices(rng: &mut Rng, len: usize, count: usize) -> Tensor {
     (rng.uniform([len]) * count as f64).floor().cast(I64)
 }
 
+fn on_threads<R: Send>(threads: usize, work: impl FnOnce() -> R + Send) -> R {
+    rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap().install(work)
+}
+
 fn assert_close(got: &Tensor, want: &Tensor) {
     assert_eq!(got.shape(), want.shape());
     assert!((got - want).abs().max(..).item().unwrap() < 1e-12, "{got:?} is not {want:?}");
@@ -156,10 +160,36 @@ fn the_fused_product_has_the_bits_of_its_steps_at_any_thread_count() -> Result<(
                 plan.matches("sparse_product").count() == 2 && !plan.contains("gather"),
                 "{plan}"
             );
-            for threads in [1, 0] {
-                luxel::set_max_threads(threads);
-                assert_eq!(compiled.call(&given)?, both_ways(&given)?);
+            for threads in [1, 2, 7] {
+                assert_eq!(on_threads(threads, || compiled.call(&given))?, both_ways(&given)?);
             }
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn the_fused_product_keeps_signed_zeros_and_nan_in_rows_around_each_piece_of_a_sum() -> Result<()> {
+    let product = |(matrix, x): &(SparseMatrix, Tensor)| matrix.matmul(x);
+    let compiled = compile(product);
+    let bits = |x: Tensor| {
+        let values = x.to_vec::<f32>()?.into_iter();
+        Result::<_>::Ok(Vec::from_iter(values.map(|x| (!x.is_nan()).then(|| x.to_bits()))))
+    };
+    let mut rng = Rng::new(5);
+    let special = [-0.0, f32::INFINITY, 0.0].map(|value| Tensor::from([[value]; 9]));
+    let x = concat([concat(special, 1), rng.normal([9, 300])], 1);
+    // Sums move to `f64` after each 32 terms, if there are more than 256 entries.
+    for last in [31, 32, 33, 200] {
+        let counts = [31, 32, 0, 33, 64, 64, last].into_iter().zip(0..);
+        let sorted = Vec::from_iter(counts.flat_map(|(count, row)| vec![row; count]));
+        let entries = sorted.len();
+        for targets in [indices(&sorted), indices(&sorted).flip(0)] {
+            let sources = drawn_indices(&mut rng, entries, 9);
+            let weights = (rng.uniform([entries]) - 0.01).maximum(0.0);
+            let given = (SparseMatrix::new(&targets, &sources, &weights, [7, 9])?, x.clone());
+            assert!(compiled.plan(&given)?.to_string().contains("sparse_product"));
+            assert_eq!(bits(on_threads(3, || compiled.call(&given))?)?, bits(product(&given)?)?);
         }
     }
     Ok(())
@@ -191,14 +221,15 @@ fn each_part_of_a_long_list_of_indices_is_checked() -> Result<()> {
     };
     let zeros = vec![0; COUNT];
     assert!(sums.plan(&given(&zeros, &zeros))?.to_string().contains("sparse_product"));
-    // Threads cut the list at multiples of a quarter. Each piece is in order, but the whole is not.
+    // Threads cut the list into quarters, so the one pair that is out of order may straddle a cut.
     for place in [1, COUNT / 4, COUNT / 2, 3 * COUNT / 4, COUNT - 1] {
         let targets = Vec::from_iter((0..COUNT).map(|entry| i64::from(entry < place)));
         let counts = [COUNT - place, place].map(|count| [count as f32; 4]);
-        assert_eq!(sums.call(&given(&zeros, &targets))?, Tensor::from(counts));
+        assert_eq!(on_threads(2, || sums.call(&given(&zeros, &targets)))?, Tensor::from(counts));
         let mut sources = zeros.clone();
         sources[place] = 1;
-        assert_refused(sums.call(&given(&sources, &zeros)), ErrorKind::Index, "index 1 is out");
+        let outcome = on_threads(2, || sums.call(&given(&sources, &zeros)));
+        assert_refused(outcome, ErrorKind::Index, "index 1 is out");
     }
     Ok(())
 }

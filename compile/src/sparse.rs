@@ -4,7 +4,7 @@ use luxel_core::internal::{Binary, Primitive};
 
 use crate::dataflow::{Arguments, Dataflow, Id, Opcode};
 
-/// Narrower rows save too little memory traffic to pay for grouping the entries.
+/// Narrower rows would not fill a vector, and their gathered copies take little memory.
 const MIN_WIDTH: usize = 4;
 
 /// The operands of a sparse product. All but `x` have the shape of the gathered rows.

@@ -98,7 +98,7 @@ pub fn check_indices(indices: &[i64], axis: usize, len: usize) -> Result<()> {
     Ok(())
 }
 
-/// Whether a quick test holds for each part of so many indices. Threads share a long list.
+/// Cuts `0..len` into parts, for several threads if it is long, and gives whether a test holds for them all.
 pub fn all_in_parts(len: usize, holds: impl Fn(Range<usize>) -> bool + Sync) -> bool {
     let all = AtomicBool::new(true);
     for_each_range(len, 4 * GRAIN_ELEMENTS, |part| {

@@ -17,21 +17,31 @@ pub fn prefetch<T>(start: *const T, len: usize) {
     }
 }
 
-/// Like `prefetch`, for lines that are about to be written. Another core that holds them gives them up.
-#[inline(always)]
-pub fn prefetch_for_writing<T>(start: *const T, len: usize) {
-    #[cfg(target_arch = "x86_64")]
-    if has_prefetchw() {
-        for line in 0..len * size_of::<T>() / CACHE_LINE {
-            let address = start.wrapping_byte_add(line * CACHE_LINE);
+/// Asks for lines that are about to be written, so that another core that holds them gives them up.
+#[derive(Clone, Copy)]
+pub struct WritePrefetcher {
+    has_prefetchw: bool,
+}
+
+impl WritePrefetcher {
+    #[inline]
+    pub fn detect() -> Self {
+        Self { has_prefetchw: has_prefetchw() }
+    }
+
+    /// Asks for the line of one element, which need not exist.
+    #[inline(always)]
+    pub fn ask<T>(self, element: *const T) {
+        if self.has_prefetchw {
+            #[cfg(target_arch = "x86_64")]
             // SAFETY: a prefetch is a hint, valid for any address, and this processor has it.
             unsafe {
-                std::arch::asm!("prefetchw [{}]", in(reg) address, options(nostack, readonly, preserves_flags))
+                std::arch::asm!("prefetchw [{}]", in(reg) element, options(nostack, readonly, preserves_flags))
             };
+        } else {
+            prefetch(element.cast::<u8>(), CACHE_LINE);
         }
-        return;
     }
-    prefetch(start, len);
 }
 
 /// Whether the processor can ask for a line in order to write it. Haswell has AVX2, but not that.

@@ -42,7 +42,7 @@ pub const WIDE_SIDE: usize = 128;
 /// The most rows that count as few, if the right operand is column-major.
 pub const FEW_ROWS: usize = 64;
 
-/// The most rows that take such a column-major operand as dot products.
+/// The most rows at which a product with a large column-major right operand is computed as dot products.
 pub const DOT_PRODUCT_ROWS: usize = 12;
 
 /// The most rows that count as few, if the right operand is row-major.

@@ -363,7 +363,7 @@ proptest! {
 
     #[test]
     fn strides_over_many_channels(
-        (batch, inputs, outputs) in (3..6_usize, 7..70_usize, 7..70_usize),
+        (batch, inputs, outputs) in (3..6_usize, 2..70_usize, 3..70_usize),
         mut sliding in slidings(3),
         (len, kernel, stride) in (5..18_usize, 2..5_usize, 2..4_usize),
         draw in draws(FLOATS),
@@ -380,6 +380,9 @@ proptest! {
 fn strides_over_many_channels_in_bands() {
     let strided = |len| Slide { stride: 2, ..same(len) };
     Conv::new(16, 30, &[strided(75), strided(62)]).check_all();
+    for (inputs, outputs) in [(2, 3), (3, 8), (4, 6)] {
+        Conv { batch: 4, ..Conv::new(inputs, outputs, &[strided(9), strided(15)]) }.check_all();
+    }
     Conv { batch: 4, ..Conv::new(45, 16, &[strided(BAND_VECTORS + 7)]) }.check_all();
     Conv { batch: 4, ..Conv::new(12, 13, &[strided(5), same(3), strided(8)]) }.check_all();
 }

@@ -4,7 +4,7 @@
 
 use std::ops::Range;
 
-use crate::cpu::prefetch::{prefetch, prefetch_for_writing};
+use crate::cpu::prefetch::{WritePrefetcher, prefetch};
 use crate::cpu::scalar::Real;
 use crate::cpu::simd::first_lanes;
 use crate::cpu::simd::vector::*;
@@ -146,10 +146,9 @@ pub fn map<S: Simd, T: Real, const HAS_DY: bool, const HAS_COLUMNS: bool>(
     for (first, c) in firsts.iter_mut().zip(c) {
         *first = Vector::<S, T>::splat(simd, c[0]);
     }
-    let inputs = [&x[..len], &dy[..len]];
+    let (inputs, prefetcher) = ([&x[..len], &dy[..len]], WritePrefetcher::detect());
     for start in (0..len / lanes).map(|index| index * lanes) {
-        let later = out.as_ptr().wrapping_add(start + ahead);
-        prefetch_for_writing(later, lanes.max(CACHE_LINE / size_of::<T>()));
+        prefetcher.ask(out.as_ptr().wrapping_add(start + ahead));
         at::<S, T, HAS_DY, HAS_COLUMNS>(simd, inputs, (c, firsts), start..start + lanes, out);
     }
     if !len.is_multiple_of(lanes) {

@@ -177,6 +177,9 @@ impl<'a> Strided<'a> {
         [weights, biases]: [&[T]; 2],
         out: &mut [T],
     ) {
+        if const { size_of::<Vector<S, T>>() < 32 } {
+            unreachable!("this kernel needs AVX2 or AVX-512");
+        }
         let (lanes, inputs, taps) =
             (Vector::<S, T>::LEN, self.from.channels, self.conv.x.weight_stride);
         let (copy_len, weights_len, out_len) =

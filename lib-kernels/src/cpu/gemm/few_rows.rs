@@ -39,7 +39,7 @@ fn is_large_beside_rows<T>([m, n, k]: [usize; 3]) -> bool {
         && k <= LONG_DEPTH
 }
 
-/// These rows would not fill the vectors of `by_columns`. A single one has a kernel of its own.
+/// So few rows would give `by_columns` too few sums to hide their latency. One row has a kernel of its own.
 pub fn is_faster_by_dots<T>([a, b]: [Matrix<T>; 2], size @ [m, _, k]: [usize; 3]) -> bool {
     a.column_stride == 1
         && b.row_stride == 1
@@ -61,7 +61,7 @@ pub fn is_faster_by_rows<T>(b: Matrix<T>, size @ [m, _, k]: [usize; 3]) -> bool 
         && is_large_beside_rows::<T>(size)
 }
 
-/// For a row-major `a` and a column-major `b`, whose columns pass all the rows while they are in cache.
+/// For a row-major `a` and a column-major `b`. Each band of `b` meets all the rows while it is in cache.
 pub fn by_dots<T: Real>(
     cpu: Cpu,
     [a, b]: [Matrix<T>; 2],

@@ -6,13 +6,13 @@
 #![allow(unsafe_code)]
 
 use super::pack::is_scattered;
-use crate::cpu::prefetch::prefetch_for_writing;
+use crate::cpu::prefetch::WritePrefetcher;
 use crate::cpu::ranges::pieces;
 use crate::cpu::scalar::Real;
 use crate::cpu::shared::Block;
 use crate::cpu::simd::vector::*;
 use crate::cpu::simd::{Cpu, Needs, vectorized};
-use crate::cpu::tuning::{MAX_LANES, TILE_ROWS};
+use crate::cpu::tuning::{CACHE_LINE, MAX_LANES, TILE_ROWS};
 use crate::ir::program::Write;
 
 /// The offsets into `a` and `b` of each term of the sum.
@@ -61,7 +61,7 @@ pub fn multiply_narrow<T: Real>(
     let (vectors, mut first) = (columns.div_ceil(cpu.vector_len::<T>()), 0);
     while first < rows {
         let height = match rows - first {
-            // Two tiles of four keep more sums in flight than one of six and one of two.
+            // A last tile of one or two rows would keep too few sums in flight.
             4 | 5 | 7 | 8 => 4,
             left => left.min(TILE_ROWS),
         };
@@ -85,6 +85,7 @@ pub fn multiply_on<T: Real>(
     let (lanes, tile_width) = (cpu.vector_len::<T>(), cpu.tile_width::<T>());
     let [rows, columns] = c.size();
     let ((start, stride), mut first) = (c.raw_parts(), 0);
+    let prefetcher = is_scattered::<T>(stride).then(WritePrefetcher::detect);
     while first < rows {
         let height = match rows - first {
             TILE_ROWS.. => TILE_ROWS,
@@ -94,10 +95,13 @@ pub fn multiply_on<T: Real>(
         let starts = std::array::from_fn(|i| row(first + i.min(height - 1)));
         for columns in pieces(0..columns, tile_width) {
             let factors = Factors { b: &factors.b[columns.start..], ..factors };
-            if is_scattered::<T>(stride) {
+            if let Some(prefetcher) = prefetcher {
                 for row in first + height..first + height + TILE_ROWS {
-                    let offset = row.wrapping_mul(stride).wrapping_add(columns.start);
-                    prefetch_for_writing(start.wrapping_add(offset), tile_width + MAX_LANES);
+                    let row = start.wrapping_add(row.wrapping_mul(stride));
+                    for column in columns.clone().step_by(CACHE_LINE / size_of::<T>()) {
+                        prefetcher.ask(row.wrapping_add(column));
+                    }
+                    prefetcher.ask(row.wrapping_add(columns.end - 1));
                 }
             }
             let kernel = tile_kernel(height, columns.len().div_ceil(lanes));

@@ -1,4 +1,4 @@
-//! Small products as dot products, with the terms of each sum along the vectors.
+//! Products in cache as tiles of dot products, with the terms of each sum along the vectors.
 
 use std::array::from_fn;
 

@@ -35,7 +35,7 @@ struct Product<'a, T> {
     has_wide_totals: bool,
 }
 
-/// Sets `out[targets[e], :]` to the sum of `weights[e] · x[sources[e], :]`. Rows are not empty.
+/// Sets `out[targets[e], :]` to the sum of `weights[e] · x[sources[e], :]`. `out` has at least one element.
 pub fn sparse_product<T: Real>(
     cpu: Cpu,
     x: View<T>,
@@ -58,7 +58,7 @@ pub fn sparse_product<T: Real>(
     Ok(())
 }
 
-/// A row may begin and end within cache lines.
+/// Asks for the start of a row, with the cache lines that it only partly fills.
 #[inline(always)]
 fn prefetch_row<T>(matrix: &[T], row: usize, width: usize) {
     let line = CACHE_LINE / size_of::<T>();

@@ -1,5 +1,5 @@
 //! Entries in any order, as in the gradient of a sorted product. Each thread owns a band of the result's
-//! rows, reads all the targets, and adds the entries that are its own. That is faster than sorting them.
+//! rows, reads all the targets, and adds the entries that are its own.
 
 use super::{LOOKAHEAD, Product, prefetch_row};
 use crate::cpu::long_sum::ScatterTotals;
@@ -8,13 +8,24 @@ use crate::cpu::ranges::pieces;
 use crate::cpu::scalar::Real;
 use crate::cpu::simd::vectorized;
 use crate::cpu::tuning::{BLOCK, GRAIN_ELEMENTS};
+use crate::memory::buffer::Buffer;
 
 pub(super) fn multiply<T: Real>(product: Product<T>, out: &mut [T]) {
     let (width, rows) = (product.width, out.len() / product.width);
     let grains = product.targets.len().saturating_mul(width).max(out.len()) / GRAIN_ELEMENTS;
-    let band_rows = rows.div_ceil(if grains < 2 { 1 } else { grains.min(max_threads()) });
+    // More bands would together spend longer on reading the targets than on adding.
+    let most = grains.min(4 + width / 4);
+    let band_rows = rows.div_ceil(if most < 2 { 1 } else { most.min(max_threads()) });
     let mut bands = Vec::from_iter(out.chunks_mut(band_rows * width).enumerate());
-    for_each_item(&mut bands, |(band, out)| fill_band(product, *band * band_rows, out));
+    for_each_item(&mut bands, |(band, out)| {
+        if band_rows == rows || out.len() > GRAIN_ELEMENTS {
+            return fill_band(product, *band * band_rows, out);
+        }
+        // Threads would contend for the cache lines at the ends of small bands.
+        let mut private = Buffer::scratch(out.len());
+        fill_band(product, *band * band_rows, &mut private);
+        out.copy_from_slice(&private);
+    });
 }
 
 fn fill_band<T: Real>(product: Product<T>, first_row: usize, out: &mut [T]) {
