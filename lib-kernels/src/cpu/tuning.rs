@@ -46,7 +46,7 @@ pub const FEW_ROWS: usize = 64;
 pub const DOT_PRODUCT_ROWS: usize = 12;
 
 /// The most rows that count as few, if the right operand is row-major.
-pub const VERY_FEW_ROWS: usize = 3 * TILE_ROWS;
+pub const VERY_FEW_ROWS: usize = 32;
 
 /// The most terms that count as few.
 pub const SHALLOW_DEPTH: usize = 256;

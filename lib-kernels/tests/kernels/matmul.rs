@@ -242,6 +242,9 @@ fn few_rows_times_a_large_matrix_around_each_limit() {
     }
     around(STRIP_DEPTH).into_iter().for_each(|k| check_sizes([7, columns, k]));
     check_sizes([7, BLOCK + STRIP_COLUMNS + 1, STRIP_DEPTH]);
+    around(3 * TILE_ROWS)
+        .into_iter()
+        .for_each(|m| check_sizes([m, WIDE_SIDE + 3, 5 * STRIP_DEPTH]));
     for m in [9, DOT_PRODUCT_ROWS + 1] {
         let sizes = [m, columns + 1, STRIP_DEPTH + 1];
         check_layouts(sizes);

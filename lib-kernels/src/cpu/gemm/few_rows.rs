@@ -29,8 +29,10 @@ use crate::memory::buffer::Buffer;
 /// The partial results of `by_rows`.
 const PARTS: usize = 4;
 
-/// The rows of the large matrix that `by_rows` reads side by side.
-const SLAB_ROWS: usize = 64;
+/// The rows of the large matrix that `by_rows` reads side by side. A taller result is worth updating less often.
+fn slab_rows(result_rows: usize) -> usize {
+    if result_rows <= 3 * TILE_ROWS { 64 } else { 256 }
+}
 
 /// The result and the left operand get extra passes, so they must be much smaller than the right one.
 fn is_large_beside_rows<T>([m, n, k]: [usize; 3]) -> bool {
@@ -137,7 +139,7 @@ pub fn by_rows<T: Real>(
     let grain = GRAIN_PRODUCTS / (m.max(TILE_ROWS) * panel_columns * k / PARTS);
     let c = Shared::new(&mut result);
     for_each_short_range(PARTS * counts[1], grain, |units| {
-        let mut scratch = Buffer::scratch(SLAB_ROWS * cpu.tile_width::<T>());
+        let mut scratch = Buffer::scratch(slab_rows(m) * cpu.tile_width::<T>());
         for [part, panel] in units.map(|unit| unravel(unit, counts)) {
             let (terms, columns) =
                 (part * k / PARTS..(part + 1) * k / PARTS, piece(panel, n, panel_columns));
@@ -157,7 +159,7 @@ fn sum_slabs<T: Real>(
     scratch: &mut [T],
 ) {
     let ([rows, columns], width) = (c.size(), cpu.tile_width::<T>());
-    for slab in even_pieces(terms.clone(), SLAB_ROWS) {
+    for slab in even_pieces(terms.clone(), slab_rows(rows)) {
         let (a, b, depth) = (a.from(0, slab.start), b.from(slab.start, 0), slab.len());
         let offsets =
             |stride: usize| Terms::from_iter((0..depth).map(|k| [k * a.column_stride, k * stride]));
