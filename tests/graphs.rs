@@ -184,7 +184,7 @@ fn the_fused_product_keeps_signed_zeros_and_nan_in_rows_around_each_piece_of_a_s
         let counts = [31, 32, 0, 33, 64, 64, last].into_iter().zip(0..);
         let sorted = Vec::from_iter(counts.flat_map(|(count, row)| vec![row; count]));
         let entries = sorted.len();
-        for targets in [indices(&sorted), indices(&sorted).flip(0)] {
+        for targets in [indices(&sorted), indices(&sorted).flip([0])] {
             let sources = drawn_indices(&mut rng, entries, 9);
             let weights = (rng.uniform([entries]) - 0.01).maximum(0.0);
             let given = (SparseMatrix::new(&targets, &sources, &weights, [7, 9])?, x.clone());
