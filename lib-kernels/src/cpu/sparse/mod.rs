@@ -67,3 +67,36 @@ fn prefetch_row<T>(matrix: &[T], row: usize, width: usize) {
     prefetch(start, len.next_multiple_of(line));
     prefetch(start.wrapping_add(len - 1), line);
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The terms are small integers, so every sum is exact in any order.
+    #[test]
+    fn each_instruction_set_sums_rows_of_each_width() {
+        let (rows, entries) = (7, 600);
+        let sources = Vec::from_iter((0..entries).map(|e| (e * e + e / 3) as i64 % 11));
+        let targets = Vec::from_iter((0..entries).map(|e| (e * rows / entries) as i64 & !1));
+        let weights = Vec::from_iter((0..entries).map(|e| (e % 5) as f32 - 2.0));
+        for width in 1..=70 {
+            let x = Vec::from_iter((0..11 * width).map(|i| (i * 7 % 13) as f32));
+            let mut expected = vec![0.0; rows * width];
+            for ((&source, &target), weight) in sources.iter().zip(&targets).zip(&weights) {
+                let sums = &mut expected[target as usize * width..][..width];
+                for (sum, term) in sums.iter_mut().zip(&x[source as usize * width..]) {
+                    *sum += weight * term;
+                }
+            }
+            let (x, sources, targets, weights) = (&x[..], &sources[..], &targets[..], &weights[..]);
+            for (cpu, has_wide_totals) in Cpu::available().flat_map(|x| [(x, false), (x, true)]) {
+                let product = Product { cpu, x, width, sources, targets, weights, has_wide_totals };
+                for multiply in [sorted::multiply, unsorted::multiply] {
+                    let mut out = vec![f32::NAN; rows * width];
+                    multiply(product, &mut out);
+                    assert_eq!(out, expected, "{:?}, width {width}", cpu.instruction_set());
+                }
+            }
+        }
+    }
+}
