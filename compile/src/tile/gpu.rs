@@ -1,6 +1,7 @@
 //! Whether a batch is worth tiling on a GPU, where a block takes each tile through one kernel.
 //!
-//! Times are in microseconds. They are estimates from an H100's specification, and no fit to timings.
+//! Times are in microseconds. They are estimates from an H100's specification. Measured times are two to three times as
+//! long, with tiles or without. The room that a tile needs, and the cost of exceeding it, are fitted to timings of PINNs.
 //! As on the CPU, the choice decides the order of sums, so it does not depend on the GPU at hand.
 
 use luxel_core::internal::{Primitive, Trips};
@@ -19,7 +20,7 @@ const SHARED_BYTES: f64 = (220 << 10) as f64;
 const MAX_WEIGHT_BYTES: f64 = (160 << 10) as f64;
 
 /// A tile also keeps the results of formulas, beside one value for each product.
-const LIVE_VALUES: f64 = 1.75;
+const LIVE_VALUES: f64 = 1.25;
 
 const MAX_ROWS: usize = 256;
 
@@ -38,6 +39,10 @@ const BLOCK_MULTIPLY_ADD: f64 = 1e-5;
 const BLOCK_BYTE: f64 = 2e-5;
 const GRID_MULTIPLY_ADD: f64 = 4e-8;
 const GRID_BYTE: f64 = 4e-7;
+
+/// What a byte of a tile's values costs besides, if none of them fit shared memory. The least used leave it first, so
+/// this grows with the square of the share that is outside.
+const SPILLED_BYTE: f64 = 1.6e-4;
 
 /// A product's result is written, read by a formula, written again and read.
 const PASSES: f64 = 4.0;
@@ -76,7 +81,8 @@ fn tiled(load: &Load, batch: &Batch, size: TileSize) -> f64 {
     let sums = if live + load.sum_bytes > room { load.sum_bytes } else { 0.0 };
     let tile = load.kernels * (STATEMENT + outside * GLOBAL_LATENCY)
         + share * load.multiply_adds * BLOCK_MULTIPLY_ADD
-        + (spilled + sums) * BLOCK_BYTE;
+        + (spilled + sums) * BLOCK_BYTE
+        + spilled * outside * SPILLED_BYTE;
     let turns = batch.rows.div_ceil(size.rows).div_ceil(size.chunks) * batch.passes;
     // A shorter last tile doubles the code, which is fetched and compiled.
     let last = if batch.rows.is_multiple_of(size.rows) { 0.0 } else { 0.2 * tile };
