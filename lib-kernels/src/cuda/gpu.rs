@@ -11,6 +11,7 @@ use cust::sys::{self, CUstream};
 use super::blas::Blas;
 use super::compiler::Compiler;
 use super::driver;
+use super::inbox::Inbox;
 use super::kernel::KernelBuilder;
 use super::memory::Allocator;
 use super::program::Programs;
@@ -33,6 +34,7 @@ pub struct Gpu {
     /// Why the first capture that failed did so.
     pub(super) capture_failure: OnceLock<Error>,
     pub(super) staging: Mutex<Staging>,
+    pub(super) inbox: Inbox,
     pub(super) allocator: Allocator,
     pub(super) compiler: Compiler,
     pub(super) blas: Blas,
@@ -114,6 +116,7 @@ impl Gpu {
             capture: Mutex::new(Handle(capture)),
             capture_failure: OnceLock::new(),
             staging: Mutex::new(Staging::new()?),
+            inbox: Inbox::new()?,
             allocator,
             compiler,
             blas,

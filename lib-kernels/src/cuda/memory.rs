@@ -4,7 +4,6 @@ use std::sync::Mutex;
 
 use cust::error::CudaError;
 use cust::memory::DeviceBuffer;
-use cust::sys;
 use rustc_hash::FxHashMap;
 
 use super::gpu::Gpu;
@@ -132,22 +131,14 @@ impl Gpu {
     /// Each pointer must have room for its view's elements.
     pub(super) unsafe fn read(&self, copies: &[(&View, *mut u8)]) -> Result<()> {
         self.bind()?;
-        let copy = |&(view, to): &(&View, *mut u8)| match view.start() {
+        let in_memory = |&(view, to): &(&View, *mut u8)| match view.start() {
             Data::Address(from) if !view.layout.is_empty() => {
-                // SAFETY: the caller has room, and keeps it until the stream has been waited for.
-                unsafe {
-                    sys::cuMemcpyDtoHAsync_v2(
-                        to.cast(),
-                        from,
-                        view.layout.len() * view.dtype.size(),
-                        self.stream.as_inner(),
-                    )
-                }
-                .during("copying from the GPU")
+                Some((from, to, view.layout.len() * view.dtype.size()))
             }
-            _ => Ok(()),
+            _ => None,
         };
-        let outcome = copies.iter().try_for_each(copy);
-        self.wait().and(outcome)
+        let copies = Vec::from_iter(copies.iter().filter_map(in_memory));
+        // SAFETY: the caller has room.
+        unsafe { self.inbox.download(&copies, &self.stream) }
     }
 }

@@ -25,6 +25,7 @@ mod fusion;
 mod gemm;
 mod gpu;
 mod graph;
+mod inbox;
 mod index;
 mod instruction;
 mod iteration;
