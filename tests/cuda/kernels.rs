@@ -335,3 +335,14 @@ fn every_activation_fuses() -> Result<()> {
     }
     Ok(())
 }
+
+/// From 2¹⁹ elements, each thread takes several.
+#[test]
+fn long_maps_reach_every_element() {
+    let mut rng = Rng::new(0);
+    for [rows, columns] in [[511, 1026], [513, 1023]] {
+        let both =
+            |[x, bias]: &[Tensor; 2]| Ok((x.transpose().flip([0]) * bias, x.less(0.0), bias + 1.0));
+        compare(both, &[rng.normal([rows, columns]), rng.normal([rows])]);
+    }
+}

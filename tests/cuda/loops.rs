@@ -53,3 +53,27 @@ fn members_run_wide_layers_without_unrolling_them() {
     let mut rng = Rng::new(0).with_dtype(F64);
     compare(f, &[rng.normal([9, 1, 32]), 0.1 * rng.normal([32, 32])]);
 }
+
+/// A block loads the slices of the next step ahead, if they are dense and fit its registers.
+#[test]
+fn each_step_gets_its_own_slices_in_both_directions() {
+    let loss = |[x, mask]: &[Tensor; 2]| {
+        let step = |u: &Tensor, (x, mask): &(Tensor, Tensor)| {
+            let next = mask.select((0.5 * u + x).sin(), u.flip([1]));
+            Ok((next.clone(), next * x))
+        };
+        let (last, all) = luxel::scan(step, &x.at(0, 0), &(x.clone(), mask.greater(-1.0)))?;
+        Ok(last.sum(..) + all.square().mean(..))
+    };
+    let mut rng = Rng::new(0).with_dtype(F64);
+    for [steps, rows, columns] in [[1, 2, 3], [2, 2, 3], [70, 1, 33], [70, 3, 400], [70, 2, 1100]] {
+        let dense = rng.normal([steps, rows, columns]);
+        let gapped = rng.normal([rows, steps, columns]).permute([1, 0, 2]);
+        for at in [[dense.clone(), gapped.clone()], [gapped, dense]] {
+            compare(
+                move |[x, mask]: &[Tensor; 2]| grad(|x| loss(&[x.clone(), mask.clone()]), x),
+                &at,
+            );
+        }
+    }
+}

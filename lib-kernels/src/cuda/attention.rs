@@ -93,6 +93,7 @@ impl Work {
         let jobs = tiles * own_heads * columns.div_ceil(span);
 
         let mut kernel = KernelBuilder::of(q.dtype)
+            .named("attention")
             .launch_bounds(
                 BLOCK_THREADS,
                 if width.max(outputs) <= MAX_PAIRED_WIDTH { 2 } else { 1 },

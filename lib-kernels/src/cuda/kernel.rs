@@ -5,7 +5,7 @@
 use std::fmt::{Display, Write};
 
 use super::launch::binding_of;
-use super::work::{Data, View};
+use super::work::{BLOCK_THREADS, Data, View};
 use crate::ir::dtype::DType;
 
 /// While every size and offset is below this, sums of a few fit 32 bits, which divide far faster.
@@ -23,6 +23,14 @@ pub fn type_name(dtype: DType) -> &'static str {
     }
 }
 
+/// A multiplier in the low half and a shift in the high half, which divide any number below 2³¹ by `len` (Granlund and
+/// Montgomery, "Division by Invariant Integers using Multiplication", 1994). A kernel with a longer axis does not use it.
+fn reciprocal(len: usize) -> u64 {
+    let len = (len as u64).clamp(1, MAX_NARROW);
+    let shift = u64::from(len.next_power_of_two().ilog2());
+    shift << 32 | (1_u64 << (31 + shift)).div_ceil(len)
+}
+
 /// A kernel's arguments, each of eight bytes, and what its body sees of them.
 #[derive(Clone, Default)]
 pub struct KernelBuilder {
@@ -36,7 +44,7 @@ pub struct KernelBuilder {
     fields: String,
     opening: String,
     largest: u64,
-    attributes: String,
+    bounds: Option<[usize; 2]>,
 }
 
 impl KernelBuilder {
@@ -80,9 +88,10 @@ impl KernelBuilder {
     }
 
     /// Promises the size of a block, and lets the kernel take the registers that so many blocks on
-    /// one multiprocessor leave it. Otherwise ptxas saves registers by issuing loads late.
+    /// one multiprocessor leave it. Every kernel has bounds, by default one block of `BLOCK_THREADS`. Without
+    /// any, ptxas saves registers by waiting for each load before it issues the next.
     pub fn launch_bounds(self, threads: usize, blocks: usize) -> Self {
-        Self { attributes: format!("__launch_bounds__({threads}, {blocks}) "), ..self }
+        Self { bounds: Some([threads, blocks]), ..self }
     }
 
     fn field(mut self, declaration: impl Display, values: impl IntoIterator<Item = u64>) -> Self {
@@ -98,20 +107,31 @@ impl KernelBuilder {
     }
 
     /// A list of at least one size or stride.
-    pub fn list(mut self, name: &str, values: impl IntoIterator<Item = isize>) -> Self {
-        let values: Vec<_> = values.into_iter().collect();
+    pub fn list(self, name: &str, values: impl IntoIterator<Item = isize>) -> Self {
+        self.list_of_kind("List", name, Vec::from_iter(values), std::iter::empty())
+    }
+
+    fn list_of_kind(
+        mut self,
+        kind: &str,
+        name: &str,
+        values: Vec<isize>,
+        further: impl Iterator<Item = u64>,
+    ) -> Self {
         self.largest = values
             .iter()
             .fold(self.largest, |largest, value| largest.max(value.unsigned_abs() as u64));
         self.field(
-            format_args!("List<Index, {}> {name}", values.len()),
-            values.iter().map(|&value| value as u64),
+            format_args!("{kind}<Index, {}> {name}", values.len()),
+            values.iter().map(|&value| value as u64).chain(further),
         )
         .define(format_args!("const auto& {name} = p.{name};"))
     }
 
+    /// A shape, which `unravel` divides by quickly.
     pub fn sizes(self, name: &str, values: &[usize]) -> Self {
-        self.list(name, values.iter().map(|&value| value as isize))
+        let lens = values.iter().map(|&value| value as isize).collect();
+        self.list_of_kind("Sizes", name, lens, values.iter().map(|&len| reciprocal(len)))
     }
 
     /// Values that are not indices.
@@ -164,7 +184,8 @@ impl KernelBuilder {
 
     /// If the arguments `are_in_memory`, the kernel takes only their address.
     pub fn source(&self, body: &str, are_in_memory: bool) -> String {
-        let Self { header, fields, opening, attributes, .. } = self;
+        let Self { header, fields, opening, .. } = self;
+        let [threads, blocks] = self.bounds.unwrap_or([BLOCK_THREADS, 1]);
         let name = self.name();
         let index = if self.largest < MAX_NARROW { "int" } else { "long long" };
         let signature = if are_in_memory {
@@ -173,7 +194,7 @@ impl KernelBuilder {
             "(const __grid_constant__ Arguments p) {"
         };
         format!(
-            "using Index = {index};\n{header}struct Arguments {{\n{fields}}};\nextern \"C\" __global__ void {attributes}{name}{signature}\n{opening}{body}}}\n"
+            "using Index = {index};\n{header}struct Arguments {{\n{fields}}};\nextern \"C\" __global__ void __launch_bounds__({threads}, {blocks}) {name}{signature}\n{opening}{body}}}\n"
         )
     }
 }

@@ -41,7 +41,7 @@ impl Work {
             Reduction::Max => ("T", "element(0)", "greater"),
             Reduction::Min => ("T", "element(0)", "lesser"),
         };
-        let kernel = KernelBuilder::of(dtype).view("y", out).define(format_args!(
+        let kernel = KernelBuilder::of(dtype).named("reduce").view("y", out).define(format_args!(
             "using Total = {total};\nconst auto combine = [](Total a, Total b) {{ return {combine}(a, b); }};"
         ));
         let body = format!("Total total = Total({start});\n{}", include_str!("kernels/reduce.cu"));

@@ -13,6 +13,34 @@ use crate::ir::program::Write;
 /// The constants that a kernel has in its source, since they make its arithmetic simpler.
 const LITERALS: [f64; 4] = [0.0, 0.5, 1.0, 2.0];
 
+/// A thread that has many elements loads this many before it uses them, to wait only once.
+pub const BATCH: usize = 4;
+
+/// More inputs than this are enough loads at once.
+pub const MAX_BATCHED_INPUTS: usize = 4;
+
+/// With fewer elements, batches would leave too few threads to fill the GPU.
+const MIN_BATCHED: usize = 1 << 19;
+
+/// The elements for each thread of a grid that has so many in all.
+pub fn grid_batch(len: usize) -> usize {
+    if len >= MIN_BATCHED { BATCH } else { 1 }
+}
+
+/// Code that does the loads, each a type and a value, for each `member` of a batch, and then runs `code` for each on
+/// `x0`, `x1` and so on. `condition` tests whether a member exists, and names what the others need of it.
+pub fn in_batches(batch: usize, condition: &str, loads: &[(&str, String)], code: &str) -> String {
+    let [mut arrays, mut fill, mut take] = [const { String::new() }; 3];
+    for (n, (element, value)) in loads.iter().enumerate() {
+        arrays += &format!("{element} batch{n}[{batch}];\n");
+        fill += &format!("batch{n}[member] = {value};\n");
+        take += &format!("const {element} x{n} = batch{n}[member];\n");
+    }
+    let members =
+        format!("#pragma unroll\nfor (int member = 0; member < {batch}; member++)\n{condition}");
+    format!("{arrays}{members} {{\n{fill}}}\n{members} {{\n{take}{code}}}\n")
+}
+
 fn unary(op: Unary, x: &str) -> String {
     let name = match op {
         Unary::Neg => "negated".to_owned(),
@@ -122,20 +150,23 @@ impl Work {
         let mut layouts: Vec<_> = views().map(|view| view.layout.clone()).collect();
         Layout::coalesce_together(&mut layouts);
         let mut kernel = kernel.named("elementwise").sizes("shape", &layouts[0].shape);
-        let (mut loads, mut stores) =
-            (String::from("const auto at = unravel(i, shape);\n"), String::new());
+        let (mut loads, mut stores) = (Vec::new(), String::new());
         for (index, (view, layout)) in views().zip(&layouts).enumerate() {
             let (name, strides) = (format!("data{index}"), format!("strides{index}"));
             kernel = kernel.view(&name, view).list(&strides, layout.strides.iter().copied());
             let element = format!("{name}[offset(at, {strides})]");
             match index.checked_sub(inputs.len()) {
-                None => {
-                    loads += &format!("const {} x{index} = {element};\n", type_name(view.dtype))
-                }
+                None => loads.push((type_name(view.dtype), element)),
                 Some(output) => stores += &format!("{element} = y{output};\n"),
             }
         }
-        self.for_each(layouts[0].len(), kernel, &[&loads, statements, &stores].concat())
+        let len = layouts[0].len();
+        let batch = if inputs.len() <= MAX_BATCHED_INPUTS { grid_batch(len) } else { 1 };
+        let member =
+            "if (const auto at = unravel(i + member * count, shape); i + member * count < len)";
+        let body = in_batches(batch, member, &loads, &[statements, &stores].concat());
+        // Each member of a batch starts where a warp's loads are aligned.
+        self.for_each(len.div_ceil(batch).next_multiple_of(32), kernel.size("len", len), &body)
     }
 
     pub fn formula(&mut self, formula: &Formula, inputs: &[View], outputs: &[View]) -> Result<()> {

@@ -34,11 +34,9 @@ impl KernelBuilder {
         let mut layouts = operands.map(|(_, layout)| layout);
         Layout::coalesce_together(&mut layouts);
         let missing = min_rank.saturating_sub(layouts[0].shape.len());
-        let padding = |value| std::iter::repeat_n(value, missing);
-        let lens = layouts[0].shape.iter().map(|&len| len as isize);
-        let kernel = self.list(name, padding(1).chain(lens));
+        let kernel = self.sizes(name, &[&vec![1; missing], &layouts[0].shape[..]].concat());
         names.iter().zip(&layouts).fold(kernel, |kernel, (name, layout)| {
-            kernel.list(name, padding(0).chain(layout.strides.iter().copied()))
+            kernel.list(name, std::iter::repeat_n(0, missing).chain(layout.strides.iter().copied()))
         })
     }
 }

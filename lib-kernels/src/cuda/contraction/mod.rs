@@ -186,6 +186,7 @@ impl Work {
         }
         let kernel = epilogue
             .kernel(partial.dtype, out)
+            .named("add_parts")
             .view("partial", partial)
             .list("steps", [axis, 1 - axis].map(|axis| partial.layout.strides[axis]))
             .size("parts", parts)

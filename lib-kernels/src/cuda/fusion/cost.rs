@@ -15,6 +15,11 @@ const LAUNCH: usize = 1 << 19;
 /// Reading or writing an element.
 const ACCESS: usize = 4;
 
+/// Outside a loop, a product's factors are in global memory. On an H100 it then takes about this many times as long,
+/// and each element of a factor about this much more.
+const UNSTAGED: usize = 4;
+const UNSTAGED_LOAD: usize = 64;
+
 pub const DRAW: usize = 150;
 
 /// A step that must wait for the one before it leaves the multiprocessor idle: for an addition, for
@@ -140,7 +145,14 @@ pub fn is_small(instruction: &Instruction, slots: &[(DType, usize)]) -> bool {
         Kernel::Iterate(iteration) => {
             takes_loop(iteration) && all_pass(&iteration.body.program, &takes_loop, &takes_work)
         }
-        _ => cost(instruction, slots).is_some_and(|cost| takes_work(&instruction.kernel, cost)),
+        kernel if is_product(kernel) => cost(instruction, slots).is_some_and(|cost| {
+            let loads: usize = instruction.inputs.iter().map(|x| x.layout.len()).sum();
+            takes_work(
+                kernel,
+                cost.saturating_mul(UNSTAGED).saturating_add(loads.saturating_mul(UNSTAGED_LOAD)),
+            )
+        }),
+        kernel => cost(instruction, slots).is_some_and(|cost| takes_work(kernel, cost)),
     }
 }
 

@@ -5,19 +5,15 @@ use super::places::{Location, Operand, Place};
 use super::statement::{Statement, position};
 use super::writer::{Team, Use, Writer};
 use crate::cuda::kernel::type_name;
-use crate::cuda::map::{constant_data, statements};
+use crate::cuda::map::{
+    BATCH, MAX_BATCHED_INPUTS, constant_data, grid_batch, in_batches, statements,
+};
 use crate::cuda::random::draw;
 use crate::cuda::work::View;
 use crate::ir::dtype::DType;
 use crate::ir::formula::Formula;
 use crate::ir::primitive::Distribution;
 use crate::ir::program::Write;
-
-/// A block's thread that has many elements loads this many before it uses them, to wait only once.
-const BATCH: usize = 4;
-
-/// More inputs than this are enough loads at once.
-const MAX_BATCHED_INPUTS: usize = 4;
 
 impl Writer<'_> {
     /// Runs code that computes `y0`, `y1` and so on in `T` from `x0`, `x1` and so on, which are
@@ -42,38 +38,33 @@ impl Writer<'_> {
         let (mut loads, mut stores) = (Vec::new(), String::new());
         for (index, x) in inputs.iter().enumerate() {
             self.bind(&mut statement, &format!("in{index}"), x, Use::ReadOwn);
-            loads.push((index, type_name(x.dtype()), position("i", &x.layout)));
+            loads.push((type_name(x.dtype()), format!("in{index}[{}]", position("i", &x.layout))));
         }
         for (index, y) in outputs.iter().enumerate() {
             self.bind(&mut statement, &format!("out{index}"), y, Use::WriteOwn);
             stores += &format!("out{index}[{}] = y{index};\n", position("i", &y.layout));
         }
-        let each = |line: &dyn Fn(usize, &str, &str) -> String| -> String {
-            loads.iter().map(|(index, element, at)| line(*index, element, at)).collect()
-        };
         let waits =
             inputs.len() <= MAX_BATCHED_INPUTS && inputs.iter().any(|x| !x.place.is_shared());
-        match self.team {
-            Team::Block(threads)
-                if waits && count >= BATCH * threads && i32::try_from(count).is_ok() =>
-            {
-                let arrays = each(&|n, element, _| format!("{element} batch{n}[{BATCH}];\n"));
-                let fill = each(&|n, _, at| format!("batch{n}[member] = in{n}[{at}];\n"));
-                let take =
-                    each(&|n, element, _| format!("const {element} x{n} = batch{n}[member];\n"));
-                let members = format!(
-                    "#pragma unroll\nfor (int member = 0; member < {BATCH}; member++)\n\
-                     if (const unsigned i = first + member * THREADS; i < {count})"
-                );
-                statement.line(format_args!(
-                    "#pragma unroll 1\nfor (unsigned first = thread_index(); first < {count}; first += {BATCH} * THREADS) {{\n\
-                     {arrays}{members} {{\n{fill}}}\n{members} {{\n{take}{code}{stores}}}\n}}"
-                ));
+        let spread = match self.team {
+            Team::Block(threads) if count >= BATCH * threads => Some(["thread_index()", "THREADS"]),
+            Team::Grid if grid_batch(count) > 1 => {
+                Some(["blockIdx.x * blockDim.x + threadIdx.x", "gridDim.x * blockDim.x"])
             }
-            _ => {
-                let load = each(&|n, element, at| format!("const {element} x{n} = in{n}[{at}];\n"));
-                self.for_each(&mut statement, count, &format!("{load}{code}{stores}"));
-            }
+            _ => None,
+        };
+        if let Some([thread, threads]) = spread.filter(|_| waits && i32::try_from(count).is_ok()) {
+            let member = format!("if (const unsigned i = first + member * {threads}; i < {count})");
+            statement.line(format_args!(
+                "#pragma unroll 1\nfor (unsigned first = {thread}; first < {count}; first += {BATCH} * {threads}) {{\n{}}}",
+                in_batches(BATCH, &member, &loads, &[code, &stores].concat())
+            ));
+        } else {
+            let load = |(n, (element, value)): (usize, &(&str, String))| {
+                format!("const {element} x{n} = {value};\n")
+            };
+            let loads: String = loads.iter().enumerate().map(load).collect();
+            self.for_each(&mut statement, count, &format!("{loads}{code}{stores}"));
         }
         self.push(statement);
     }

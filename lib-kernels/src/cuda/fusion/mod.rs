@@ -4,6 +4,7 @@
 //! ones, or a tile of a batch, and waits at a barrier wherever a thread needs another's values. One
 //! thread takes a member of an ensemble. The whole grid takes large ones that need no barrier.
 
+mod ahead;
 mod cost;
 mod elementwise;
 mod hazards;

@@ -10,6 +10,7 @@ use super::rows::loop_over_rows;
 use super::writer::{Team, Writer};
 use crate::cuda::checks::Signal;
 use crate::cuda::instruction::Frame;
+use crate::cuda::map::grid_batch;
 use crate::cuda::work::{BLOCK_THREADS, Work};
 use crate::error::Result;
 use crate::ir::dtype::DType;
@@ -144,7 +145,7 @@ impl Run<'_> {
             let longest = run.iter().map(|x| result_len(x, slots)).max().unwrap_or(0);
             (
                 Team::Grid,
-                longest.div_ceil(BLOCK_THREADS).max(1),
+                longest.div_ceil(BLOCK_THREADS * grid_batch(longest)).max(1),
                 block_threads(longest).min(BLOCK_THREADS),
             )
         } else {

@@ -95,6 +95,15 @@ impl Writer<'_> {
         let counters = self.counters(inputs, iteration.trips);
         let Counters { done, step, count } = &counters;
         let recording = self.start_recording(iteration, &counters)?;
+        let step_after = |done: &str| match count.as_ref().filter(|_| iteration.is_reversed) {
+            Some(count) => format!("{count} - 1 - {done}"),
+            None => done.to_owned(),
+        };
+        let ahead = self.plan_ahead(inputs, iteration, kept_free);
+        // A fetch is no statement, so nothing else would order it after the writing of its input.
+        self.barrier();
+        self.fetch_ahead(&ahead, &step_after(done));
+        self.deliver_ahead(&ahead);
         let head = match count {
             Some(count) => format!("for (; {done} < {count}; {done}++)"),
             None if iteration.trips == Trips::AtMostOnce => format!("for (; {done} < 1; {done}++)"),
@@ -108,14 +117,14 @@ impl Writer<'_> {
                 writer.admit(done, limits, iteration.stacked_bytes())?;
             }
             writer.move_long_sums(done, &long_sums)?;
-            match count.as_ref().filter(|_| iteration.is_reversed) {
-                Some(count) => {
-                    writer.line(format_args!("const long long {step} = {count} - 1 - {done};"))
-                }
-                None => writer.line(format_args!("const long long {step} = {done};")),
+            writer.line(format_args!("const long long {step} = {};", step_after(done)));
+            if let Some(count) = count {
+                writer.fetch_ahead(&ahead, &step_after(&format!("min({done} + 1, {count} - 1)")));
             }
             let slices = inputs.iter().zip(&iteration.strides);
-            let inputs = slices.map(|(x, &stride)| writer.slice(&x.place, step, stride)).collect();
+            let mut inputs =
+                Vec::from_iter(slices.map(|(x, &stride)| writer.slice(&x.place, step, stride)));
+            ahead.iter().for_each(|x| inputs[x.input] = x.slice.place.clone());
             let slots = writer.allocate_slots(program, own.iter().cloned().map(Some).collect());
             let mut scope = Scope::Body { inputs, slots };
             writer.instructions(&mut scope, program)?;
@@ -144,6 +153,7 @@ impl Writer<'_> {
                     Write::Replace,
                 );
             }
+            writer.deliver_ahead(&ahead);
             Ok(())
         })?;
 

@@ -7,6 +7,18 @@ template <class I, int N> struct List {
     long long values[N];
     static constexpr int LEN = N;
     DEVICE I operator[](int axis) const { return I(values[axis]); }
+    DEVICE I quotient(I index, int axis) const { return index / I(values[axis]); }
+};
+
+// Sizes with their reciprocals. A GPU has no instruction that divides integers.
+template <class I, int N> struct Sizes : List<I, N> {
+    struct {
+        unsigned multiplier, shift;
+    } reciprocals[N];
+    DEVICE I quotient(I index, int axis) const {
+        if (sizeof(I) > 4) return List<I, N>::quotient(index, axis);
+        return __umulhi(2 * unsigned(index), reciprocals[axis].multiplier) >> reciprocals[axis].shift;
+    }
 };
 
 // An operand with one value at every index.
@@ -19,12 +31,13 @@ template <class I, int N> struct Indices {
     I along[N];
 };
 
-template <class I, int N> DEVICE Indices<I, N> unravel(I index, const List<I, N>& shape) {
+template <template <class, int> class Shape, class I, int N> DEVICE Indices<I, N> unravel(I index, const Shape<I, N>& shape) {
     Indices<I, N> at;
 #pragma unroll
     for (int axis = N - 1; axis > 0; axis--) {
-        at.along[axis] = index % shape[axis];
-        index /= shape[axis];
+        const I outer = shape.quotient(index, axis);
+        at.along[axis] = index - outer * shape[axis];
+        index = outer;
     }
     at.along[0] = index;
     return at;
