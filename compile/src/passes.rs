@@ -39,10 +39,7 @@ const PASSES: [(&str, Pass); 11] = [
     ("lanes", |graph, unit| put_members_in_lanes(prune(graph), &mut unit.tables)),
     ("scans", |graph, _| simplify_scans(graph)),
     ("repeats", |graph, unit| mark_checkpoint_repeats(graph, &mut unit.tables)),
-    ("sparse", |graph, unit| match unit.place() {
-        Place::Gpu => graph,
-        Place::Cpu | Place::Tile => fuse_sparse_products(graph),
-    }),
+    ("sparse", |graph, unit| fuse_sparse_products(graph, unit.place())),
     ("unpooling", |graph, unit| match unit.place() {
         Place::Gpu => graph,
         Place::Cpu | Place::Tile => move_before_unpooling(graph),

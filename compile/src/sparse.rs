@@ -1,11 +1,15 @@
-//! Fuses a gather of rows, their scaling and their scatter into one sparse product, on the CPU.
+//! Fuses a gather of rows, their scaling and their scatter into one sparse product.
 
 use luxel_core::internal::{Binary, Primitive};
 
 use crate::dataflow::{Arguments, Dataflow, Id, Opcode};
+use crate::products::Place;
 
 /// Narrower rows would not fill a vector, and their gathered copies take little memory.
 const MIN_WIDTH: usize = 4;
+
+/// A GPU's sparse product sorts its entries. It scatters so few in one launch, which may be a tile's or a loop's.
+const FEW_ENTRIES: usize = 256;
 
 /// The operands of a sparse product. All but `x` have the shape of the gathered rows.
 struct Operands {
@@ -15,14 +19,18 @@ struct Operands {
     weights: Option<Id>,
 }
 
-pub fn fuse_sparse_products(old: Dataflow) -> Dataflow {
-    if (0..old.nodes.len()).all(|id| operands(&old, id).is_none()) {
+pub fn fuse_sparse_products(old: Dataflow, place: Place) -> Dataflow {
+    let fused = |id| {
+        operands(&old, id)
+            .filter(|x| !matches!(place, Place::Gpu) || old[x.sources].shape()[0] > FEW_ENTRIES)
+    };
+    if (0..old.nodes.len()).all(|id| fused(id).is_none()) {
         return old;
     }
     let (mut graph, uses) = (Dataflow::default(), old.uses());
     let mut ids = vec![0; old.nodes.len()];
     for (id, node) in old.nodes.iter().enumerate().filter(|&(id, _)| uses[id] > 0) {
-        ids[id] = if let Some(Operands { x, sources, targets, weights }) = operands(&old, id) {
+        ids[id] = if let Some(Operands { x, sources, targets, weights }) = fused(id) {
             let [sources, targets] = [sources, targets].map(|x| column(&mut graph, ids[x]));
             let weights = match weights {
                 Some(weights) => column(&mut graph, ids[weights]),

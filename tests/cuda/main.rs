@@ -16,6 +16,7 @@ mod pde;
 mod programs;
 mod scatters;
 mod sorting;
+mod sparse;
 mod sums;
 
 use std::sync::Mutex;

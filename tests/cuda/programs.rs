@@ -1,6 +1,5 @@
 //! Compiled functions and training.
 
-use luxel::graph::SparseMatrix;
 use luxel::prelude::*;
 use luxel_core::internal::{Cpu, Executable, Kernel, Switches, TensorInternals};
 
@@ -164,23 +163,4 @@ fn long_attention_runs_in_blocks() {
     let loss =
         move |[q, k]: &[Tensor; 2]| Ok(functional::attention(q, k, k, &options)?.sin().sum(..));
     compare(move |x| grad(&loss, x), &[rng.normal([1, 2, 257, 2]), rng.normal([1, 1, 257, 2])]);
-}
-
-#[test]
-fn a_gpu_runs_the_cpu_s_sparse_product() -> Result<()> {
-    let mut rng = Rng::new(0).with_dtype(F64);
-    let [rows, columns] = [5.0, 7.0].map(|len| (len * rng.uniform([40])).floor().cast(I64));
-    let matrix = SparseMatrix::new(&rows, &columns, &rng.normal([40]), [5, 7])?;
-    let at = (matrix, rng.normal([7, 6]));
-    let f = compile(|(matrix, x): &(SparseMatrix, Tensor)| matrix.matmul(x));
-    let plan = f.plan(&at)?;
-    let program = plan.executable().program();
-    assert!(program.instructions.iter().any(|x| matches!(x.kernel, Kernel::SparseProduct { .. })));
-
-    let on_gpu = Executable::new(program.clone(), Vec::new(), gpu(), Switches::ALL_ON)?;
-    let inputs = at.to_device(&gpu())?.leaves();
-    let arrays = inputs.iter().map(Tensor::array).collect::<Result<Vec<_>>>()?;
-    let results = on_gpu.run(&arrays, &|_, _| unreachable!("it calls no function"))?;
-    assert_agree(&Vec::from_iter(results.into_iter().map(Tensor::plain)), &f.call(&at)?.leaves());
-    Ok(())
 }

@@ -4,8 +4,6 @@ use super::kernel::KernelBuilder;
 use super::strides::{pinned, with_len};
 use super::work::{View, Work};
 use crate::error::Result;
-use crate::ir::ops::Binary;
-use crate::ir::primitive::Primitive;
 use crate::ir::program::Write;
 
 /// The operands of a gather or a scatter. They have one shape, except along the axis.
@@ -101,17 +99,5 @@ impl Work {
         ];
         let kernel = self.indexing(operands, out.shape()[axis])?.strided("shape", 3, layouts);
         self.for_each(index.layout.len(), kernel, include_str!("kernels/scatter.cu"))
-    }
-
-    /// The three primitives that the kernel stands for.
-    pub fn sparse_product(&mut self, inputs: &[View], out: &View) -> Result<()> {
-        let shape = [inputs[1].shape()[0], out.shape()[1]];
-        let [sources, targets, weights] =
-            [1, 2, 3].map(|i| inputs[i].with_layout(inputs[i].layout.broadcast(&shape)));
-        let rows = self.temporary(out.dtype, &shape)?;
-        let terms = self.temporary(out.dtype, &shape)?;
-        self.gather(&inputs[0], &sources, 0, false, &rows)?;
-        self.elementwise(&Primitive::Binary(Binary::Mul), &[rows, weights], &terms)?;
-        self.scatter_add(&terms, &targets, 0, false, out)
     }
 }

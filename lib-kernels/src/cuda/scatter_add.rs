@@ -58,8 +58,23 @@ impl Work {
         } else if inner == 1 && tiles <= MAX_TILES && len <= most_tiled {
             self.add_in_tiles(operands, outer, tiles)
         } else {
-            self.add_sorted_segments(operands)
+            self.add_sorted_segments(operands, None)
         }
+    }
+
+    /// Adds weighted rows of a matrix, with no copy of them. The inputs are as for `Kernel::SparseProduct`.
+    pub fn sparse_product(&mut self, inputs: &[View], out: &View) -> Result<()> {
+        let (table, shape) = (&inputs[0], [inputs[1].shape()[0], out.shape()[1]]);
+        if shape[0] == 0 {
+            return self.zero(out);
+        }
+        let [sources, targets, weights] =
+            [1, 2, 3].map(|i| inputs[i].with_layout(inputs[i].layout.broadcast(&shape)));
+        let rows = Indexing { x: table, index: &sources, y: out, axis: 0, is_trusted: false };
+        let kernel = self.indexing(rows, table.shape()[0])?.named("check_indices");
+        self.for_each(shape[0], kernel, "is_valid(index[i * index_step]);\n")?;
+        let scatter = Indexing { x: &weights, index: &targets, y: out, axis: 0, is_trusted: false };
+        self.add_sorted_segments(scatter, Some(rows))
     }
 
     fn add_by_search(&mut self, operands: Indexing) -> Result<()> {
@@ -85,7 +100,8 @@ impl Work {
 
     /// Sorts the index, so that each element of the result adds up one segment. A long segment is
     /// mostly whole groups, whose sums are taken first, so a hot index costs no more than others.
-    fn add_sorted_segments(&mut self, operands: Indexing) -> Result<()> {
+    /// With `rows`, each update is multiplied by what that gathers for it.
+    fn add_sorted_segments(&mut self, operands: Indexing, rows: Option<Indexing>) -> Result<()> {
         let Indexing { x, index, y, axis, .. } = operands;
         let (len, limit) = (x.shape()[axis], y.shape()[axis]);
         // Where the index is broadcast, as over an embedding's features, its lines are sorted once.
@@ -111,11 +127,22 @@ impl Work {
         let segments = |shape: &[usize]| {
             let layouts = [
                 ("x_strides", pinned(&x.layout, axis, shape)),
+                ("table_strides", pinned(&rows.unwrap_or(operands).x.layout, axis, shape)),
                 ("sums_strides", pinned(&sums.layout, axis, shape)),
                 ("line_strides", lines.broadcast(shape)),
                 ("item_strides", counting(shape, axis)),
             ];
-            KernelBuilder::of(x.dtype)
+            let kernel = KernelBuilder::of(x.dtype).named("add_segments");
+            let kernel = match rows {
+                Some(Indexing { x: table, index: sources, .. }) => kernel
+                    .define("#define GATHERS")
+                    .view("table", table)
+                    .view("sources", sources)
+                    .size("table_len", table.shape()[axis])
+                    .list("table_steps", [table, sources].map(|view| view.layout.strides[axis])),
+                None => kernel,
+            };
+            kernel
                 .define(format_args!("constexpr int FAN_BITS = {FAN_BITS};"))
                 .view("x", x)
                 .view("order", &order)

@@ -11,6 +11,9 @@ use crate::ir::layout::split_at_axis;
 /// The elements that a block sorts, at 12 bytes each.
 const TILE: usize = 2048;
 
+/// As many as an H100 runs at once. A merge that is not needed still takes time to start each.
+const MERGE_BLOCKS: usize = 1056;
+
 /// What to sort, and how many of each line's first elements are wanted.
 #[derive(Clone, Copy)]
 pub struct Sort<'a> {
@@ -18,6 +21,29 @@ pub struct Sort<'a> {
     pub axis: usize,
     pub descending: bool,
     pub kept: usize,
+    /// A word that an earlier kernel leaves at zero if the result is there already.
+    pub is_needed: Option<&'a View>,
+}
+
+impl Sort<'_> {
+    /// Has a kernel end at once if it is not needed.
+    fn guarded(&self, kernel: KernelBuilder) -> KernelBuilder {
+        match self.is_needed {
+            Some(word) => kernel.view("is_needed", word).define("if (!*is_needed) return;"),
+            None => kernel,
+        }
+    }
+
+    /// Gives a kernel `x`, and the places of its lines.
+    fn reader(&self, kernel: KernelBuilder) -> KernelBuilder {
+        let Self { x, axis, .. } = *self;
+        let starts = pinned(&x.layout, axis, &with_len(x.shape(), axis, 1));
+        kernel
+            .view("x", x)
+            .strided("lines_shape", 2, [("lines_strides", starts)])
+            .list("step", [x.layout.strides[axis]])
+            .size("len", x.shape()[axis])
+    }
 }
 
 /// Where one launch leaves its result, as `[outer, len, inner]`.
@@ -49,15 +75,28 @@ impl Work {
     pub fn argsort(&mut self, x: &View, axis: usize, descending: bool, out: &View) -> Result<()> {
         let [_, kept, inner] = split_at_axis(out.shape(), axis);
         let result = Runs { keys: None, order: out.clone(), len: kept, inner };
-        self.sort_into(Sort { x, axis, descending, kept }, &result)
+        self.sort_into(Sort { x, axis, descending, kept, is_needed: None }, &result)
     }
 
     /// The sorted lines of an `i64` index and where each element came from, both `[lines, len]`.
     pub fn sort_indices(&mut self, index: &View, axis: usize) -> Result<[View; 2]> {
         let len = index.shape()[axis];
         let result = self.runs(index.layout.len() / len, len)?;
-        self.sort_into(Sort { x: index, axis, descending: false, kept: len }, &result)?;
+        let sort = Sort { x: index, axis, descending: false, kept: len, is_needed: None };
+        let is_needed = (len > TILE).then(|| self.take_as_sorted(sort, &result)).transpose()?;
+        self.sort_into(Sort { is_needed: is_needed.as_ref(), ..sort }, &result)?;
         Ok([result.keys.expect("temporary runs have keys"), result.order])
+    }
+
+    /// Writes the result for an index that is in order, as a graph's edges often are. Gives a word that is set if it is not.
+    fn take_as_sorted(&mut self, sort: Sort, result: &Runs) -> Result<View> {
+        let is_needed = self.temporary(DType::I64, &[1])?;
+        self.zero(&is_needed)?;
+        let kernel = sort
+            .reader(result.writer(KernelBuilder::new().named("take_as_sorted")))
+            .view("is_needed", &is_needed);
+        self.for_each(sort.x.layout.len(), kernel, include_str!("kernels/take_as_sorted.cu"))?;
+        Ok(is_needed)
     }
 
     fn runs(&mut self, lines: usize, len: usize) -> Result<Runs> {
@@ -76,32 +115,28 @@ impl Work {
         for done in 0..merges {
             let from = after(done);
             let kernel = after(done + 1)
-                .writer(KernelBuilder::new())
+                .writer(sort.guarded(KernelBuilder::new().named("merge")))
                 .view("keys", from.keys.as_ref().expect("temporary runs have keys"))
                 .view("order", &from.order)
                 .size("len", len)
                 .size("run", TILE << done)
                 .size("kept", sort.kept);
-            self.for_each(lines * len, kernel, include_str!("kernels/merge.cu"))?;
+            self.for_each_on(MERGE_BLOCKS, lines * len, kernel, include_str!("kernels/merge.cu"))?;
         }
         Ok(())
     }
 
-    fn sort_tiles(&mut self, Sort { x, axis, descending, kept }: Sort, to: &Runs) -> Result<()> {
+    fn sort_tiles(&mut self, sort: Sort, to: &Runs) -> Result<()> {
+        let Sort { x, axis, descending, kept, .. } = sort;
         let len = x.shape()[axis];
         let run = len.next_power_of_two().min(TILE);
         let runs = x.layout.len() / len * len.div_ceil(run);
         // A thread takes a pair of elements, and a block as many short lines as keep its threads busy.
         let threads = (runs * run).div_ceil(2).next_power_of_two().clamp(32, BLOCK_THREADS);
         let slots = run.max(2 * threads);
-        let starts = pinned(&x.layout, axis, &with_len(x.shape(), axis, 1));
-        let kernel = to
-            .writer(KernelBuilder::of(x.dtype))
+        let kernel = sort
+            .reader(to.writer(sort.guarded(KernelBuilder::of(x.dtype).named("sort_tiles"))))
             .define(format_args!("constexpr int TILE = {TILE};"))
-            .view("x", x)
-            .strided("lines_shape", 2, [("lines_strides", starts)])
-            .list("step", [x.layout.strides[axis]])
-            .size("len", len)
             .size("kept", kept)
             .size("runs", runs)
             .size("run_bits", run.ilog2() as usize)

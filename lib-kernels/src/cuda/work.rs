@@ -205,6 +205,17 @@ impl Work {
 
     /// Runs `body` for each `i` below `count`.
     pub fn for_each(&mut self, count: usize, kernel: KernelBuilder, body: &str) -> Result<()> {
+        self.for_each_on(MAX_BLOCKS, count, kernel, body)
+    }
+
+    /// Like `for_each`, on at most so many blocks.
+    pub fn for_each_on(
+        &mut self,
+        blocks: usize,
+        count: usize,
+        kernel: KernelBuilder,
+        body: &str,
+    ) -> Result<()> {
         if count == 0 {
             return Ok(());
         }
@@ -214,7 +225,7 @@ impl Work {
         self.launch(
             kernel.size("count", count),
             &body,
-            [count.div_ceil(BLOCK_THREADS), 1],
+            [count.div_ceil(BLOCK_THREADS).min(blocks), 1],
             count.next_multiple_of(32).min(BLOCK_THREADS),
         )
     }
