@@ -9,6 +9,7 @@ mod fourier;
 mod fusion;
 mod halves;
 mod kernels;
+mod linalg;
 mod lines;
 mod loops;
 mod norms;

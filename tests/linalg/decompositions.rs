@@ -4,12 +4,7 @@ use luxel::NumericalFault;
 use luxel::prelude::*;
 
 use crate::support::Setting;
-use crate::{assert_close, matrices, rng, run};
-
-/// The stand-in for a GPU is too slow for large sizes.
-fn few_or_all<'a, T: ?Sized>(few: &'a T, all: &'a T) -> &'a T {
-    if std::env::var_os("LUXEL_FEW_SIZES").is_some() { few } else { all }
-}
+use crate::{assert_close, few_or_all, matrices, rng, run};
 
 fn identity_like(q: &Tensor) -> Tensor {
     let n = q.shape()[q.rank() - 1];
@@ -52,7 +47,7 @@ fn check_factors(setting: Setting, a: &Tensor, scale: f64) -> Result<()> {
 #[test]
 fn the_factors_give_the_matrix_back() -> Result<()> {
     let sizes = few_or_all::<[&[usize]]>(
-        &[&[1, 1], &[2, 5, 5], &[9, 4], &[3, 7]],
+        &[&[1, 1], &[2, 5, 5], &[9, 4], &[3, 7], &[2, 33, 5]],
         &[
             &[1, 1],
             &[6, 1],
@@ -74,7 +69,7 @@ fn the_factors_give_the_matrix_back() -> Result<()> {
 #[test]
 fn degenerate_and_extreme_matrices() -> Result<()> {
     for setting in Setting::all().filter(|setting| !setting.is_compiled) {
-        for &n in few_or_all(&[6][..], &[6, 150]) {
+        for &n in few_or_all(&[6, 33][..], &[6, 150]) {
             let thin = rng().normal([n, 2]);
             let ring = Tensor::eye(n, F64).pad([(1, 0), (0, 0)], PadMode::Circular).slice(0, ..n);
             let low_rank = thin.matmul(&thin.transpose());

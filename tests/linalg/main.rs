@@ -4,6 +4,7 @@
 mod complex;
 mod decompositions;
 mod fourier;
+mod large;
 mod refusals;
 mod solves;
 #[path = "../support/mod.rs"]
@@ -14,6 +15,11 @@ use support::Setting;
 
 fn rng() -> Rng {
     Rng::new(0).with_dtype(F64)
+}
+
+/// The stand-in for a GPU is too slow for large sizes.
+fn few_or_all<'a, T: ?Sized>(few: &'a T, all: &'a T) -> &'a T {
+    if std::env::var_os("LUXEL_FEW_SIZES").is_some() { few } else { all }
 }
 
 /// Runs a function of doubles in a setting, and gives doubles on the CPU.

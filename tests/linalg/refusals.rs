@@ -30,7 +30,7 @@ fn assert_refused(outcome: Result<Tensor>, words: &str) {
 
 #[test]
 fn the_first_bad_matrix_is_named() {
-    for (setting, n) in Setting::all().flat_map(|setting| [2, 18].map(|n| (setting, n))) {
+    for (setting, n) in Setting::all().flat_map(|setting| [2, 18, 35].map(|n| (setting, n))) {
         for (bad, (operation, defect)) in
             [0.0, f64::NAN, f64::INFINITY].into_iter().flat_map(|bad| OPERATIONS.map(|o| (bad, o)))
         {

@@ -20,7 +20,7 @@ fn a_solve_and_its_transpose_undo_a_product() -> Result<()> {
 
 #[test]
 fn a_triangular_solve_reads_only_its_triangle() -> Result<()> {
-    for (setting, n) in Setting::all().flat_map(|setting| [3, 20].map(|n| (setting, n))) {
+    for (setting, n) in Setting::all().flat_map(|setting| [3, 20, 131].map(|n| (setting, n))) {
         let (a, x) = (rng().uniform([n, n]) / n as f64, rng().normal([n, 2]));
         let eye = Tensor::eye(n, F64);
         for (triangle, read, ones) in [

@@ -1,5 +1,6 @@
 //! The words in which kernels leave what was wrong with their data.
 
+use std::fmt::Display;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -49,6 +50,15 @@ impl Work {
         let found = self.hold(DType::I64, &[1])?;
         self.checks.push(Check { found: found.clone(), verdict: Box::new(verdict) });
         Ok(found)
+    }
+
+    /// Has the errors of the checks from this one on name an operation.
+    pub fn name_checks(&mut self, first: usize, operation: impl Display) {
+        for Check { found, verdict } in self.checks.split_off(first) {
+            let name = operation.to_string();
+            let verdict = Box::new(move |word| verdict(word).map_err(|error| error.during(&name)));
+            self.checks.push(Check { found, verdict });
+        }
     }
 
     /// Comes before the launches. A run that found nothing has left the words zero, and saves the next a launch.

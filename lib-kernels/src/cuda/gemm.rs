@@ -20,7 +20,7 @@ const MIN_BF16_ARCHITECTURE: i32 = 80;
 
 impl Work {
     /// `[batch, rows, columns]`, copied only if the batch's axes cannot be merged.
-    fn as_matrices(&mut self, x: &View, is_transposed: bool) -> Result<View> {
+    pub fn as_matrices(&mut self, x: &View, is_transposed: bool) -> Result<View> {
         let (batch, matrix) = x.shape().split_at(x.shape().len() - 2);
         let shape = [batch.iter().product(), matrix[0], matrix[1]];
         let merged = match x.layout.reshaped(&shape) {

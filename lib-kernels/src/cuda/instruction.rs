@@ -72,7 +72,9 @@ impl Work {
                 self.copy(&inputs[0], &frame.slots[outputs[0]].with_layout(to.clone()), *write)
             }
             Kernel::Primitive(primitive, spec) => {
+                let first_check = self.checks.len();
                 self.task(Task::Primitive(primitive), &inputs, &result(&spec.shape))
+                    .map(|()| self.name_checks(first_check, primitive))
             }
             Kernel::Affine(options, activation, spec) => {
                 let task = Task::Fused(Fused::affine(options.as_ref(), activation));
