@@ -1,4 +1,4 @@
-"""Counts what can be counted of the CUDA back end without a GPU, and prints the table of docs/devices.md.
+"""Counts what can be counted of the CUDA back end without a GPU, for docs/gpu-performance.md.
 
     python benches/cuda_counts.py [NAME...]
 

@@ -109,6 +109,8 @@ mod manual {
     mod gallery {}
     #[doc = include_str!("../docs/glossary.md")]
     mod glossary {}
+    #[doc = include_str!("../docs/gpu-performance.md")]
+    mod gpu_performance {}
     #[doc = include_str!("../docs/graphs.md")]
     mod graphs {}
     #[doc = include_str!("../docs/half-precision.md")]
