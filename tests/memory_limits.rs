@@ -14,7 +14,8 @@ static ALLOCATOR: Cap<System> = Cap::new(System, usize::MAX);
 
 const MIB: usize = 1 << 20;
 
-/// One test's turn, which begins with nothing cached.
+/// One test's turn, which begins with nothing cached. A test makes no tensor outside its turn: that
+/// would count against another test's limit, or be taken for part of its starting point.
 struct Turn {
     start: usize,
     _guard: MutexGuard<'static, ()>,
@@ -62,6 +63,7 @@ fn rows(x: &Tensor, count: usize) -> (Tensor, Tensor) {
 fn plans_share_their_scratch_and_give_it_back() -> Result<()> {
     let turn = Turn::take();
     let (mut trainer, x) = (normalised_trainer(), Rng::new(1).normal([16_000, 32]));
+    let data = turn.held();
     trainer.step(&rows(&x, 16_000))?;
     let one = turn.held();
     for count in [15_999, 15_998, 15_000, 14_000, 13_000, 12_000, 15_997] {
@@ -71,7 +73,8 @@ fn plans_share_their_scratch_and_give_it_back() -> Result<()> {
         assert!(held < 2 * (one + 32 * MIB), "{held} bytes, where one step takes {one}");
     }
     release_cached_memory();
-    assert!(turn.held() < one / 10, "{} bytes are left of {one}", turn.held());
+    let left = turn.held() - data;
+    assert!(left < one / 20, "{left} bytes are left of {one}");
     trainer.step(&rows(&x, 15_997))?;
     assert_eq!(trainer.plan(&rows(&x, 15_997))?.traces(), 8, "the last plan is kept");
     Ok(())
@@ -176,8 +179,10 @@ fn a_draw_needs_little_more_than_its_result() {
         |rng| Init::glorot_normal().sample(rng, SHAPE),
     ];
     for draw in draws {
+        let turn = Turn::take();
         let bytes = SHAPE[0] * SHAPE[1] * draw(&mut Rng::new(0)).dtype().size();
-        let outcome = Turn::take().within(bytes * 3 / 2, || draw(&mut Rng::new(0)).len());
+        release_cached_memory();
+        let outcome = turn.within(bytes * 3 / 2, || draw(&mut Rng::new(0)).len());
         assert_eq!(outcome, Ok(SHAPE[0] * SHAPE[1]));
     }
 }
