@@ -15,26 +15,6 @@ fn qr_takes_huge_and_subnormal_columns() -> Result<()> {
 }
 
 #[test]
-fn a_row_may_span_more_than_the_range() -> Result<()> {
-    let [huge, tiny, subnormal] = [2_f64.powi(600), 2_f64.powi(-600), f64::MIN_POSITIVE / 64.0];
-    // The second row's entries, the first two unknowns, and the second right side.
-    for ([left, pivot], [x, y], b) in [
-        ([tiny, huge], [huge, 2.0 * tiny], 3.0),
-        ([huge, tiny], [0.0, 1.0], tiny),
-        ([0.0, subnormal], [1.0, 4.0], 4.0 * subnormal),
-    ] {
-        let mut lower = Tensor::eye(33, F64).to_vec::<f64>()?;
-        (lower[33], lower[34], lower[2 * 33 + 1]) = (left, pivot, 1.0);
-        let padded = |start: [f64; 3]| Tensor::from(start).pad([(0, 30)], PadMode::Constant(0.0));
-        let (lower, b) =
-            (Tensor::from(lower).reshape([33, 33]), padded([x, b, 0.0])).to_device(&gpu())?;
-        let solved = lower.solve_triangular(&b, Triangle::Lower)?;
-        assert_eq!(solved.to_device(&Device::Cpu)?, padded([x, y, -y]));
-    }
-    Ok(())
-}
-
-#[test]
 fn an_error_reads_as_on_the_cpu() -> Result<()> {
     let all: [fn(&Tensor) -> Result<Tensor>; 3] =
         [Tensor::cholesky, Tensor::inverse, |a| a.solve_triangular(a, Triangle::Upper)];

@@ -100,3 +100,36 @@ fn solves_and_their_gradient_share_one_factorisation() -> Result<()> {
     assert_eq!(plan.matches("LU factorisation").count(), 1, "{plan}");
     Ok(())
 }
+
+#[test]
+fn a_row_may_span_more_than_the_range() -> Result<()> {
+    for (setting, n) in Setting::all().flat_map(|setting| [3, 17, 33].map(|n| (setting, n))) {
+        let (exponent, least_normal) = if setting.dtype == F32 {
+            (80, f32::MIN_POSITIVE.into())
+        } else {
+            (600, f64::MIN_POSITIVE)
+        };
+        let [huge, tiny, subnormal] =
+            [2_f64.powi(exponent), 2_f64.powi(-exponent), least_normal / 64.0];
+        // The second row's entries, the first two unknowns, and the second right side.
+        for ([left, pivot], [x, y], b) in [
+            ([tiny, huge], [huge, 2.0 * tiny], 3.0),
+            ([huge, tiny], [0.0, 1.0], tiny),
+            ([1.0, tiny], [huge, 0.0], huge),
+            ([0.0, subnormal], [1.0, 4.0], 4.0 * subnormal),
+        ] {
+            let mut lower = Tensor::eye(n, F64).to_vec::<f64>()?;
+            (lower[n], lower[n + 1], lower[2 * n + 1]) = (left, pivot, 1.0);
+            let lower = Tensor::from(lower).reshape([n, n]);
+            let padded = |start| Tensor::from(start).pad([(0, n - 3)], PadMode::Constant(0.0));
+            let [b, expected] = [[x, b, 0.0], [x, y, -y]].map(padded);
+
+            let forwards = |x: &[Tensor]| x[0].solve_triangular(&x[1], Triangle::Lower);
+            assert_eq!(run(setting, forwards, [&lower, &b])?, expected, "{setting:?}, {n} rows");
+            let backwards = |x: &[Tensor]| x[0].solve_triangular(&x[1], Triangle::Upper);
+            let (upper, b, expected) = (lower.flip([0, 1]), b.flip([0]), expected.flip([0]));
+            assert_eq!(run(setting, backwards, [&upper, &b])?, expected, "{setting:?}, {n} rows");
+        }
+    }
+    Ok(())
+}
