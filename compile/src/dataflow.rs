@@ -33,6 +33,10 @@ pub enum Opcode {
     Biased(Primitive),
     /// The same values, row-major, with rows that can be read in whole vectors.
     Pack,
+    /// A matrix as `[panels, rows, width]`: each `width` of its columns, the last padded with zeros.
+    Panels,
+    /// `(a, panels)` or `(a, panels, bias)`: a product with the matrix that has those `Panels`.
+    PanelProduct,
     /// The identity. It blocks common subexpression elimination, so a checkpoint is computed again.
     Fence(usize),
     /// In a loop's body, adds a primitive's result to the sum with this number.

@@ -30,6 +30,7 @@ mod listing;
 mod lower;
 mod members;
 mod options;
+mod panels;
 mod passes;
 mod plan;
 mod portable;

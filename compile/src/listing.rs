@@ -39,6 +39,8 @@ impl GraphListing<'_> {
             &Opcode::HalfProduct { transposed } => Primitive::MatMul { transposed }.label(),
             Opcode::Draw(_) => "draw".to_owned(),
             Opcode::Pack => "pack".to_owned(),
+            Opcode::Panels => "panels".to_owned(),
+            Opcode::PanelProduct => "panel_product".to_owned(),
             Opcode::Fence(index) => format!("checkpoint {index}"),
             Opcode::Term(sum, primitive) => format!("sum {sum} += {}", primitive.label()),
             Opcode::Host(index) => format!("call({})", tables.hosts[*index].name),
@@ -100,6 +102,8 @@ impl ProgramListing<'_> {
             }
             Kernel::Loop(tiled) => loop_name(tiled.rows, tiled.tile_rows, tiled.chunks),
             Kernel::SparseProduct { .. } => "sparse_product".to_owned(),
+            Kernel::Panels { .. } => "panels".to_owned(),
+            Kernel::PanelProduct(_) => "panel_product".to_owned(),
             Kernel::Operator(operator) => operator.name().to_owned(),
             Kernel::Scatter { .. } => "scatter".to_owned(),
             Kernel::Iterate(iteration) => {

@@ -10,6 +10,7 @@ use crate::import::import;
 use crate::lanes::put_members_in_lanes;
 use crate::lower::lower;
 use crate::options::CompileOptions;
+use crate::panels::pack_reused_weights;
 use crate::products::{Place, prepare_all_products};
 use crate::repeats::mark_checkpoint_repeats;
 use crate::scans::{hoist_invariants, prune, simplify_scans};
@@ -29,7 +30,7 @@ pub struct Compilation {
 type Pass = fn(Dataflow, &mut Compilation) -> Dataflow;
 
 /// They run after `import`, which builds the graph, and before `lower`, which makes it a program.
-const PASSES: [(&str, Pass); 11] = [
+const PASSES: [(&str, Pass); 12] = [
     ("elements", |graph, unit| match unit.place() {
         Place::Gpu if unit.options.switches.tiling => {
             split_into_elements(prune(graph), &mut unit.tables)
@@ -48,6 +49,10 @@ const PASSES: [(&str, Pass); 11] = [
     ("tile", tile),
     ("stack", |graph, _| stack_products(&graph)),
     ("products", |graph, unit| prepare_all_products(graph, unit.place(), &[])),
+    ("panels", |graph, unit| match unit.place() {
+        Place::Gpu | Place::Tile => graph,
+        Place::Cpu => pack_reused_weights(graph),
+    }),
     ("hoist", |graph, _| hoist_invariants(graph)),
 ];
 

@@ -157,7 +157,9 @@ impl Lowering<'_> {
     pub(super) fn is_large_affine(&self, id: Id) -> bool {
         let node = &self.graph[id];
         let is_affine = match &node.op {
-            Opcode::Biased(_) | Opcode::Primitive(Primitive::Conv(_)) => true,
+            Opcode::Biased(_) | Opcode::PanelProduct | Opcode::Primitive(Primitive::Conv(_)) => {
+                true
+            }
             Opcode::Primitive(Primitive::MatMul { .. }) => node.shape().len() == 2,
             _ => false,
         };
@@ -170,6 +172,9 @@ impl Lowering<'_> {
             *layout = layout.only_axes(1..2);
         }
         let options = match &node.op {
+            Opcode::PanelProduct => {
+                return Ok(self.result_of(Kernel::PanelProduct(activation), inputs, &node.spec));
+            }
             Opcode::Primitive(Primitive::Conv(options))
             | Opcode::Biased(Primitive::Conv(options)) => Some(options.clone()),
             Opcode::Primitive(Primitive::MatMul { transposed })

@@ -205,6 +205,11 @@ impl<'a> Lowering<'a> {
             Opcode::Fence(_) => self.value(node.arguments[0])?,
             Opcode::Pack => self.pack(id)?,
             Opcode::Mask => self.primitive(id, &Primitive::Cast(DType::Bool))?,
+            Opcode::Panels => {
+                let inputs = self.arguments(id)?;
+                self.result_of(Kernel::Panels { width: node.shape()[2] }, inputs, &node.spec)
+            }
+            Opcode::PanelProduct => self.large_affine(id, Formula::identity())?,
             Opcode::Biased(_) if self.is_large_affine(id) => {
                 self.large_affine(id, Formula::identity())?
             }

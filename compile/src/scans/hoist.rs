@@ -12,7 +12,7 @@ pub fn hoist_invariants(graph: Dataflow) -> Dataflow {
 }
 
 /// Whether each node can be computed before the loop. That may take no step, so it must not fail there.
-fn movable(scan: &ScanGraph) -> Vec<bool> {
+pub fn movable(scan: &ScanGraph) -> Vec<bool> {
     let mut flags = Vec::with_capacity(scan.body.nodes.len());
     for node in &scan.body.nodes {
         let can_move = match &node.op {
@@ -24,6 +24,7 @@ fn movable(scan: &ScanGraph) -> Vec<bool> {
             | Opcode::Fill(_)
             | Opcode::Mask
             | Opcode::Pack
+            | Opcode::Panels
             | Opcode::Fence(_) => true,
             _ => false,
         };

@@ -13,7 +13,7 @@ mod split;
 mod thin;
 
 pub use graph::{ScanGraph, ScanRef, ScanWriter, map_scans};
-pub use hoist::hoist_invariants;
+pub use hoist::{hoist_invariants, movable};
 pub use prune::prune;
 
 use crate::dataflow::Dataflow;

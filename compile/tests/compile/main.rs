@@ -1,6 +1,7 @@
 //! Compiled functions against their eager forms.
 
 mod cache;
+mod panels;
 mod rewrites;
 mod tiling;
 mod transforms;

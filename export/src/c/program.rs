@@ -145,6 +145,8 @@ impl Routine<'_> {
             Kernel::Products(_)
             | Kernel::Fold(_)
             | Kernel::SparseProduct { .. }
+            | Kernel::Panels { .. }
+            | Kernel::PanelProduct(_)
             | Kernel::Operator(_)
             | Kernel::Check(_)
             | Kernel::Draw(_)

@@ -4,7 +4,8 @@ use std::fs;
 use std::path::Path;
 use std::sync::LazyLock;
 
-use super::simd::Cpu;
+use super::simd::{Cpu, InstructionSet};
+use super::tuning::MAX_PANEL_BYTES;
 
 /// Always the first core's, so that a processor with two kinds of core gives one answer.
 const CACHE_FOLDER: &str = "/sys/devices/system/cpu/cpu0/cache";
@@ -19,13 +20,19 @@ pub struct Processor {
     /// The bytes of the L1 data cache, the L2 cache and the last-level cache.
     pub caches: [usize; 3],
     pub vector_bytes: usize,
+    /// The width of a packed weight's panels. It is `None` where a library does the large products.
+    pub panel_bytes: Option<usize>,
 }
 
 impl Processor {
     pub fn detect() -> Self {
         static CACHES: LazyLock<[usize; 3]> =
             LazyLock::new(|| read_caches(Path::new(CACHE_FOLDER)).unwrap_or(USUAL_CACHES));
-        Self { caches: *CACHES, vector_bytes: Cpu::new().vector_len::<u8>() }
+        let cpu = Cpu::new();
+        let vector_bytes = cpu.vector_len::<u8>();
+        let panel_bytes = (cpu.instruction_set() != InstructionSet::Portable)
+            .then(|| (cpu.max_vectors() * vector_bytes).min(MAX_PANEL_BYTES));
+        Self { caches: *CACHES, vector_bytes, panel_bytes }
     }
 }
 

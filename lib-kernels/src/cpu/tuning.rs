@@ -55,6 +55,9 @@ pub const SHALLOW_DEPTH: usize = 256;
 /// Products of few terms pack no larger one, and products of few rows read only a larger one in place.
 pub const MAX_PACKED_BYTES: usize = 512 << 10;
 
+/// Wider panels of a reused weight would be too few for threads to share evenly.
+pub const MAX_PANEL_BYTES: usize = 128;
+
 /// The most terms of an `f32` product that are summed before their total moves to `f64`.
 pub const LONG_DEPTH: usize = REDUCTION_FAN * STRIP_DEPTH;
 
@@ -81,8 +84,17 @@ pub fn padded_row_len(len: usize, element_bytes: usize) -> usize {
 /// The columns of a product that matrixmultiply is given at once.
 pub const LIBRARY_COLUMNS: usize = 1024;
 
-/// The size from which a side of a product counts as large, in choosing matrixmultiply.
-pub const LIBRARY_MIN_SIDE: usize = 512;
+/// From this size, a transposed left operand is copied a band at a time.
+pub const MIN_TRANSPOSED_BYTES: usize = 256 << 10;
+
+/// The most columns of the right operand that each such band meets.
+pub const TRANSPOSED_COLUMNS: usize = 512;
+
+/// The most columns of a product with one row that are summed together, in the L1 cache.
+pub const ONE_ROW_COLUMNS: usize = 2048;
+
+/// This many rows take much longer to pass a strip than it takes to pack.
+pub const MANY_ROWS: usize = 256;
 
 /// The positions of an image that a convolution computes together.
 pub const CONV_POSITIONS: usize = 256;

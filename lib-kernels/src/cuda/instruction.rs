@@ -87,6 +87,9 @@ impl Work {
                 self.sparse_product(&inputs, &result(&[rows, inputs[0].shape()[1]]))
             }
             Kernel::Operator(_) => unreachable!("an operator refuses arguments on a GPU"),
+            Kernel::Panels { .. } | Kernel::PanelProduct(_) => {
+                unreachable!("only a program for the CPU has panels")
+            }
             Kernel::Draw(_) | Kernel::Check(_) => unreachable!("these are in generated kernels"),
             Kernel::Loop(_) | Kernel::Iterate(_) | Kernel::Host(_) => {
                 unreachable!("these make stages of their own")

@@ -118,6 +118,13 @@ pub enum Kernel {
     SparseProduct {
         rows: usize,
     },
+    /// Copies each `width` columns of a matrix to a panel of their own, and pads the last with zeros.
+    /// Only a program for the CPU has one.
+    Panels {
+        width: usize,
+    },
+    /// From a matrix, such panels and perhaps a bias for each column, gives this function of their product.
+    PanelProduct(Formula),
     /// Only a program for the CPU has one.
     Operator(Operator),
     Loop(Box<Loop>),
@@ -249,7 +256,9 @@ impl Kernel {
 impl Instruction {
     fn bytes(&self) -> usize {
         let formula = match &self.kernel {
-            Kernel::Map(formula) | Kernel::Affine(_, formula, _) => formula.bytes(),
+            Kernel::Map(formula)
+            | Kernel::Affine(_, formula, _)
+            | Kernel::PanelProduct(formula) => formula.bytes(),
             _ => 0,
         };
         size_of::<Self>()

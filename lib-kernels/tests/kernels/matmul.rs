@@ -182,21 +182,27 @@ fn a_transposed_left_operand_that_several_strips_read_is_copied() {
 }
 
 #[test]
-fn large_products_with_a_transposed_left_operand_go_to_matrixmultiply() {
-    let side = LIBRARY_MIN_SIDE;
-    let transposed = |draw: Draw| draw.laid_out(Layout::Transposed, Layout::RowMajor);
-    // Neither a batch nor a matrix beyond the cache is copied.
-    let draw = transposed(Draw::new(DType::F32, Fill::Whole));
-    check_product(&[2], [side, side + 1, side], [false; 2], draw);
-    let depth = MAX_CACHED_BYTES / size_of::<f64>() / side + 1;
-    let draw = transposed(Draw::new(DType::F64, Fill::Fractions));
-    check_product(&[], [side, side, depth], [false; 2], draw);
-    check_dense([side, LIBRARY_COLUMNS + 1, depth], true, 1, draw);
+fn a_large_transposed_left_operand_is_copied_in_bands() {
+    let depth = MIN_TRANSPOSED_BYTES / size_of::<f32>() / BAND_ROWS + 1;
+    let tall = MIN_TRANSPOSED_BYTES / size_of::<f32>() / 70 + 1;
+    let sizes = (around(BAND_ROWS).map(|m| [m, 19, depth]).into_iter())
+        .chain(around(SHORT_AXIS).map(|n| [tall, n, 70]))
+        .chain([[tall - 1, 33, 70], [MANY_ROWS + 7, TRANSPOSED_COLUMNS + 1, STRIP_DEPTH + 1]])
+        .chain([[BAND_ROWS + 1, 9, MAX_PARTIAL_SUMS * 2 * STRIP_DEPTH + 1]]);
+    for (sizes, draw) in sizes.flat_map(|sizes| Draw::each(FLOATS).map(move |draw| (sizes, draw))) {
+        check_product(&[], sizes, [false; 2], draw.laid_out(Layout::Transposed, Layout::RowMajor));
+    }
+    let sizes = [2 * BAND_ROWS + 1, 2 * STRIP_COLUMNS + 3, depth / 2];
+    check_layouts(sizes);
+    for draw in Draw::each(FLOATS).map(|draw| draw.laid_out(Layout::Transposed, Layout::RowMajor)) {
+        check_product(&[2], sizes, [false; 2], draw);
+        check_dense(sizes, true, 1, draw);
+    }
 }
 
 #[test]
 fn a_left_operand_too_large_to_stream_is_cut_into_panels() {
-    let (side, streamed_doubles) = (LIBRARY_MIN_SIDE, MAX_CACHED_BYTES / size_of::<f64>());
+    let (side, streamed_doubles) = (STRIP_DEPTH, MAX_CACHED_BYTES / size_of::<f64>());
     let sizes = [streamed_doubles / side + 1, side, side];
     check_product(&[], sizes, [false; 2], Draw::new(DType::F64, Fill::Whole));
 }
@@ -211,6 +217,22 @@ fn a_single_row_or_column_is_made_of_dot_products() {
             check_dense(sizes, true, 1, draw);
         }
     }
+}
+
+#[test]
+fn a_single_row_or_column_may_be_a_weighted_sum_of_rows() {
+    let lens = (1..=2 * MAX_LANES + 1).chain(around(ONE_ROW_COLUMNS)).map(|len| [len, 19]);
+    let depths = (1..=9).chain(around(STRIP_DEPTH)).chain([MAX_PARTIAL_SUMS * LONG_DOT + 1]);
+    for [len, k] in lens.chain(depths.map(|k| [21, k])) {
+        for draw in Draw::each(FLOATS) {
+            let [rows, columns] = [Layout::RowMajor, Layout::Transposed];
+            check_product(&[], [1, len, k], [false; 2], draw);
+            check_product(&[2], [len, 1, k], [false; 2], draw.laid_out(columns, rows));
+            check_dense([1, len, k], true, 1, draw.laid_out(rows, columns));
+            check_dense([len, 1, k], true, 1, draw.laid_out(columns, rows));
+        }
+    }
+    [[1, 5, 70], [1, 37, 70], [37, 1, 70]].into_iter().for_each(check_layouts);
 }
 
 #[test]
@@ -267,14 +289,5 @@ fn a_handful_of_rows_as_dot_products() {
     for draw in Draw::each(FLOATS) {
         let transposed = draw.laid_out(Layout::RowMajor, Layout::Transposed);
         check_dense([3, columns + 5, WIDE_SIDE + 1], true, 1, transposed);
-    }
-}
-
-#[test]
-fn a_tall_transposed_operand_with_short_rows_goes_to_matrixmultiply() {
-    for (m, n) in
-        around(LIBRARY_MIN_SIDE).into_iter().zip([SHORT_AXIS, SHORT_AXIS, STRIP_COLUMNS / 2 - 1])
-    {
-        Draw::each(FLOATS).for_each(|draw| check_product(&[], [m, n, 70], [true, false], draw));
     }
 }

@@ -195,6 +195,8 @@ impl Merger<'_> {
             Opcode::Fence(_) => unreachable!("`source` skips fences"),
             Opcode::Biased(_)
             | Opcode::Pack
+            | Opcode::Panels
+            | Opcode::PanelProduct
             | Opcode::SparseProduct
             | Opcode::Draw(_)
             | Opcode::HalfProduct { .. }

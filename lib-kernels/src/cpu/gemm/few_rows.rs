@@ -55,10 +55,10 @@ pub fn is_faster_by_columns<T>(b: Matrix<T>, size @ [m, ..]: [usize; 3]) -> bool
     b.row_stride == 1 && (5..=FEW_ROWS).contains(&m) && is_large_beside_rows::<T>(size)
 }
 
-/// More rows would read each slab so often that packing it pays.
+/// More rows would read each slab so often that packing it pays. One row has a kernel of its own.
 pub fn is_faster_by_rows<T>(b: Matrix<T>, size @ [m, _, k]: [usize; 3]) -> bool {
     b.column_stride == 1
-        && m <= VERY_FEW_ROWS
+        && (2..=VERY_FEW_ROWS).contains(&m)
         && k >= STRIP_DEPTH
         && is_large_beside_rows::<T>(size)
 }
@@ -110,7 +110,12 @@ pub fn by_columns<T: Real>(
         let (sums, rows) = scratch.split_at_mut(BAND_ROWS * width);
         for columns in bands.map(|index| piece(index, n, band)) {
             let len = columns.len();
-            a.multiply(b.from(columns.start, 0), 0, &mut Block::new(sums, [len, width], width));
+            a.multiply(
+                b.from(columns.start, 0),
+                0,
+                &mut Block::new(sums, [len, width], width),
+                Write::Replace,
+            );
             let sums = Matrix { data: sums, row_stride: 1, column_stride: width };
             pack(cpu, sums, [width, len], rows, BAND_ROWS);
             // SAFETY: a band of columns belongs to one task.

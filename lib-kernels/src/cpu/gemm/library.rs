@@ -3,18 +3,6 @@
 use super::pack::Matrix;
 use crate::cpu::scalar::Real;
 use crate::cpu::shared::Block;
-use crate::cpu::simd::{Cpu, InstructionSet};
-use crate::cpu::tuning::{LIBRARY_MIN_SIDE, SHORT_AXIS, STRIP_COLUMNS};
-
-/// matrixmultiply packs both operands. That pays where the left one is transposed, if the product is
-/// large, or is tall with rows that would leave much of our vectors empty. It also knows instruction
-/// sets that we do not.
-pub fn is_as_fast<T>(cpu: Cpu, a: Matrix<T>, [m, n, k]: [usize; 3]) -> bool {
-    let is_large = m.min(n).min(k) >= LIBRARY_MIN_SIDE;
-    let is_tall = m >= LIBRARY_MIN_SIDE && (SHORT_AXIS..STRIP_COLUMNS / 2).contains(&n);
-    a.column_stride != 1 && (is_large || is_tall)
-        || cpu.instruction_set() == InstructionSet::Portable
-}
 
 /// Sets `c` to the product of the first `k` columns of `a` and rows of `b`.
 pub fn multiply<T: Real>(a: Matrix<T>, b: Matrix<T>, k: usize, c: &mut Block<T>) {

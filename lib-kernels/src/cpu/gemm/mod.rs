@@ -2,25 +2,28 @@
 //!
 //! The right operand is cut into strips, each packed once and kept in the L2 cache while the rows
 //! of the left operand stream past it. That is not packed, and is copied only if it is transposed.
-//! Products with few rows or few terms have methods of their own.
+//! Products with few rows, few terms or a large transposed operand have methods of their own.
 
 #![allow(unsafe_code)]
 
 mod dots;
 mod few_rows;
 mod library;
+mod method;
 pub mod microkernel;
+mod one_row;
 pub mod pack;
 mod packed;
 pub mod pairs;
+pub mod panels;
 mod shallow;
 pub mod small;
 mod small_dots;
 mod symmetric;
-
-use std::ops::Range;
+mod transposed;
 
 use crate::ir::program::Write;
+use method::Method;
 use microkernel::{Factors, Terms, TileKernels, multiply, multiply_on};
 use pack::{Matrix, pack, packed_width};
 
@@ -34,9 +37,8 @@ use super::scalar::Real;
 use super::shared::{Block, Shared};
 use super::simd::{Cpu, InstructionSet};
 use super::tuning::{
-    BAND_ROWS, GRAIN_ELEMENTS, GRAIN_PRODUCTS, LIBRARY_COLUMNS, LONG_DEPTH, LONG_DOT,
-    MAX_CACHED_BYTES, MAX_LANES, MAX_PARTIAL_SUMS, STRIP_COLUMNS, STRIP_DEPTH, TILE_ROWS,
-    padded_row_len,
+    BAND_ROWS, BLOCK, GRAIN_ELEMENTS, GRAIN_PRODUCTS, LONG_DEPTH, MANY_ROWS, MAX_CACHED_BYTES,
+    MAX_LANES, MAX_PARTIAL_SUMS, STRIP_COLUMNS, STRIP_DEPTH, TILE_ROWS, padded_row_len,
 };
 use crate::error::Result;
 use crate::ir::layout::Layout;
@@ -98,6 +100,12 @@ impl<'a, T: Real> Batch<'a, T> {
             && [self.size, self.strides] == [other.size, other.strides].map(swapped)
     }
 
+    fn transposed(mut self) -> Self {
+        self.size.reverse();
+        self.strides.reverse();
+        self
+    }
+
     fn matrix(&self, index: usize) -> Matrix<'_, T> {
         let data = &self.copy.as_deref().unwrap_or(self.data)[self.starts.position(index)..];
         Matrix { data, row_stride: self.strides[0], column_stride: self.strides[1] }
@@ -124,14 +132,37 @@ pub fn matmul_on<T: Real>(
     kernels: Option<TileKernels<T>>,
 ) -> Result<Buffer<T>> {
     let (a, b) = (Batch::new(a, transposed[0])?, Batch::new(b, transposed[1])?);
+    multiply_batches(cpu, a, b, epilogue, kernels)
+}
+
+fn multiply_batches<T: Real>(
+    cpu: Cpu,
+    a: Batch<T>,
+    b: Batch<T>,
+    epilogue: Epilogue<T>,
+    kernels: Option<TileKernels<T>>,
+) -> Result<Buffer<T>> {
     let ([m, k], n, batch) = (a.size, b.size[1], a.starts.len());
     let len = batch * m * n;
     if len == 0 {
         return Buffer::new(0);
     }
+    // A column lies in memory as a row does, and a transposed matrix is read best as the right operand.
+    if n == 1 && m > 1 && a.strides[0] == 1 && a.strides[1] > 1 && kernels.is_none() {
+        let row = multiply_batches(cpu, b.transposed(), a.transposed(), Epilogue::NONE, None)?;
+        return finished(cpu, row, [len, 1], epilogue);
+    }
     let is_reread = n >= 2 * STRIP_COLUMNS && cpu.instruction_set() != InstructionSet::Portable;
     let is_symmetric = n > STRIP_COLUMNS && a.is_transpose_of(&b);
-    let most_copied = if is_symmetric { usize::MAX } else { MAX_CACHED_BYTES };
+    // `shallow` and the given kernels read the whole left operand where it lies.
+    let is_copied_in_parts = kernels.is_none()
+        && !shallow::is_faster::<T>([m, n, k])
+        && transposed::is_faster(a.matrix(0), [m, n, k]);
+    let most_copied = match (is_symmetric, is_copied_in_parts) {
+        (true, _) => usize::MAX,
+        (false, true) => 0,
+        (false, false) => MAX_CACHED_BYTES,
+    };
     let a = if is_reread { a.with_consecutive_rows(cpu, most_copied)? } else { a };
     if k > 0 && batch == 1 && is_reread && !is_symmetric && kernels.is_none() {
         let (matrices @ [_, b], size) = ([a.matrix(0), b.matrix(0)], [m, n, k]);
@@ -147,13 +178,14 @@ pub fn matmul_on<T: Real>(
         }
     }
     // A small result of long sums, such as a weight's gradient, can be shared out only by terms.
-    let tiles = batch * m.div_ceil(BAND_ROWS) * n.div_ceil(STRIP_COLUMNS);
-    let parts = (MAX_PARTIAL_SUMS / tiles).min(k / (2 * STRIP_DEPTH)).max(1);
+    let method = Method::choose(cpu, [a.matrix(0), b.matrix(0)], [m, n, k], kernels);
+    let blocks = batch * method.blocks([m, n]);
+    let parts = (MAX_PARTIAL_SUMS / blocks).min(k / method.shortest_part()).max(1);
     let mut c = if k == 0 { Buffer::zeros(len)? } else { Buffer::new(parts * len)? };
     let is_direct = k > 0 && parts == 1 && !is_symmetric && !is_long(T::DTYPE, k, LONG_DEPTH);
     if k > 0 {
         let epilogue = if is_direct { epilogue } else { Epilogue::NONE };
-        products(cpu, [&a, &b], parts, is_symmetric, &mut c, epilogue, kernels);
+        products(cpu, [&a, &b], parts, is_symmetric, &mut c, epilogue, method);
         if is_symmetric {
             c.chunks_exact_mut(n * n).for_each(|c| symmetric::mirror_lower(c, n));
         }
@@ -200,20 +232,17 @@ fn products<T: Real>(
     is_symmetric: bool,
     c: &mut [T],
     epilogue: Epilogue<T>,
-    kernels: Option<TileKernels<T>>,
+    method: Method<T>,
 ) {
     let ([m, k], n, batch) = (a.size, b.size[1], a.starts.len());
-    let use_dots = kernels.is_none() && dots::are_faster(a.matrix(0), b.matrix(0), [m, n, k]);
-    let use_library =
-        kernels.is_none() && !use_dots && library::is_as_fast(cpu, a.matrix(0), [m, n, k]);
-    let strip_columns = if use_library { LIBRARY_COLUMNS } else { STRIP_COLUMNS };
+    let strip_columns = method.columns(n);
     let (strips, width) = (n.div_ceil(strip_columns), packed_width::<T>(cpu, n.min(strip_columns)));
     let panel_rows = panel_rows::<T>([m, width, k.div_ceil(parts)], parts * batch * strips);
     let counts = [parts, batch, m.div_ceil(panel_rows), strips];
     let grain = GRAIN_PRODUCTS / (panel_rows * width * k.div_ceil(parts));
     let c = Shared::new(c);
     for_each_short_range(counts.iter().product(), grain, |units| {
-        let mut worker = Worker { cpu, kernels, packed: None, finisher: epilogue.finisher(cpu) };
+        let mut worker = Worker { cpu, packed: None, finisher: epilogue.finisher(cpu) };
         for [part, matrix, panel, strip] in units.map(|unit| unravel(unit, counts)) {
             let (mut rows, columns) = (piece(panel, m, panel_rows), piece(strip, n, strip_columns));
             if is_symmetric {
@@ -229,21 +258,19 @@ fn products<T: Real>(
             let (a, b) =
                 (a.matrix(matrix).from(rows.start, 0), b.matrix(matrix).from(0, columns.start));
             let channels = Channels::Columns(columns.start);
-            if use_dots || use_library {
-                let piece_len = if use_dots { LONG_DOT } else { LONG_DEPTH };
-                sum_in_pieces(terms, piece_len, &mut block, |terms, block| {
-                    let (a, b) = (a.from(0, terms.start), b.from(terms.start, 0));
-                    if use_dots {
-                        dots::multiply(cpu, a, b, terms.len(), block)
-                    } else {
-                        library::multiply(a, b, terms.len(), block)
-                    }
-                });
-                worker.finish(&mut block, channels);
-            } else {
-                sum_in_pieces(terms, LONG_DEPTH, &mut block, |terms, block| {
-                    worker.strip(a, b, terms, block, channels);
-                });
+            sum_in_pieces(terms, method.longest_sum(), &mut block, |terms, block| {
+                let (a, b, k) = (a.from(0, terms.start), b.from(terms.start, 0), terms.len());
+                match method {
+                    Method::Strips(kernels) => worker.strip(a, b, kernels, k, block, channels),
+                    Method::Dots => dots::multiply(cpu, a, b, k, block),
+                    Method::OneRow => one_row::multiply(cpu, a, b, k, block),
+                    Method::Transposed => transposed::multiply(cpu, a, b, k, block),
+                    Method::Library => library::multiply(a, b, k, block),
+                }
+            });
+            // A strip finishes each band while it is in cache.
+            if !matches!(method, Method::Strips(_)) {
+                worker.finish(&mut block, columns.start);
             }
         }
     });
@@ -252,8 +279,6 @@ fn products<T: Real>(
 /// The rows that pass a strip each time that it is packed: as many as fit the cache and leave each
 /// thread about the same work. No sum depends on it.
 fn panel_rows<T>([m, width, k]: [usize; 3], strips: usize) -> usize {
-    /// This many rows take much longer than the packing.
-    const MANY_ROWS: usize = 256;
     let is_parallel = (m * width * strips).saturating_mul(k) >= 2 * GRAIN_PRODUCTS;
     let threads = if is_parallel { max_threads() } else { 1 };
     let in_cache = (m * size_of::<T>()).saturating_mul(k).div_ceil(MAX_CACHED_BYTES);
@@ -267,27 +292,31 @@ fn panel_rows<T>([m, width, k]: [usize; 3], strips: usize) -> usize {
 /// One thread's working memory.
 struct Worker<'a, T> {
     cpu: Cpu,
-    kernels: Option<TileKernels<T>>,
     packed: Option<Buffer<T>>,
     finisher: Option<Finisher<'a, T>>,
 }
 
 impl<T: Real> Worker<'_, T> {
-    fn finish(&mut self, c: &mut Block<T>, channels: Channels) {
-        self.finisher.iter_mut().for_each(|finisher| finisher.finish(c, channels));
+    fn finish(&mut self, c: &mut Block<T>, first_column: usize) {
+        let (Some(finisher), [rows, columns]) = (&mut self.finisher, c.size()) else { return };
+        for columns in pieces(0..columns, BLOCK) {
+            let channels = Channels::Columns(first_column + columns.start);
+            finisher.finish(&mut c.part(0..rows, columns), channels);
+        }
     }
 
     fn strip(
         &mut self,
         a: Matrix<T>,
         b: Matrix<T>,
-        terms: Range<usize>,
+        kernels: Option<TileKernels<T>>,
+        k: usize,
         c: &mut Block<T>,
         channels: Channels,
     ) {
         let (cpu, [rows, columns]) = (self.cpu, c.size());
         let width = packed_width::<T>(cpu, columns);
-        let depth = terms.len().div_ceil(terms.len().div_ceil(STRIP_DEPTH));
+        let depth = k.div_ceil(k.div_ceil(STRIP_DEPTH));
         // Packing pays when it makes the strip compact and many rows then read it.
         let is_compact = b.row_stride <= STRIP_COLUMNS || rows <= 2 * TILE_ROWS;
         let in_place = b.column_stride == 1 && width == columns && is_compact;
@@ -295,7 +324,7 @@ impl<T: Real> Worker<'_, T> {
         // Packed, each register tile is one run of memory, which begins at `depth` times its column.
         let [term_stride, tile_stride] =
             if in_place { [b.row_stride, 1] } else { [tile_width, depth] };
-        for part in pieces(terms.clone(), depth) {
+        for part in pieces(0..k, depth) {
             let (a, b) = (a.from(0, part.start), b.from(part.start, 0));
             let tiles = if in_place {
                 b.data
@@ -311,7 +340,7 @@ impl<T: Real> Worker<'_, T> {
             };
             let offsets: Terms =
                 (0..part.len()).map(|k| [k * a.column_stride, k * term_stride]).collect();
-            let write = if part.start == terms.start { Write::Replace } else { Write::Add };
+            let write = if part.start == 0 { Write::Replace } else { Write::Add };
             for band_rows in pieces(0..rows, BAND_ROWS) {
                 let mut band = c.part(band_rows.clone(), 0..columns);
                 let row = |row| (band_rows.start + row) * a.row_stride;
@@ -322,12 +351,12 @@ impl<T: Real> Worker<'_, T> {
                         terms: &offsets,
                     };
                     let out = &mut band.part(0..band_rows.len(), tile);
-                    match self.kernels {
+                    match kernels {
                         Some(kernels) => multiply_on(kernels, cpu, factors, row, out, write),
                         None => multiply(cpu, factors, row, out, write),
                     }
                 }
-                if part.end == terms.end
+                if part.end == k
                     && let Some(finisher) = &mut self.finisher
                 {
                     finisher.finish(&mut band, channels);

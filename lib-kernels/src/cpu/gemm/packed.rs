@@ -1,6 +1,6 @@
 //! A right operand that is packed once, for all threads.
 
-use std::ops::Range;
+use std::ops::{Deref, Range};
 
 use super::microkernel::{Factors, Terms, multiply_narrow};
 use super::pack::{Matrix, pack, packed_width};
@@ -14,16 +14,34 @@ use crate::error::Result;
 use crate::ir::program::Write;
 use crate::memory::buffer::Buffer;
 
-pub struct Packed<T> {
+pub struct Packed<P> {
     cpu: Cpu,
     /// The columns of each register tile, through the whole depth.
-    tiles: Buffer<T>,
+    panels: P,
     depth: usize,
+    width: usize,
     /// Each part's terms are summed in registers together.
     parts: Vec<Terms>,
 }
 
-impl<T: Real> Packed<T> {
+/// Copies each `width` columns of `b` to a row-major panel, and pads the last with zeros.
+pub fn pack_panels<T: Real>(
+    cpu: Cpu,
+    b: Matrix<T>,
+    [depth, columns]: [usize; 2],
+    width: usize,
+    out: &mut [T],
+) {
+    let panel_len = depth * width;
+    for_each_chunk(out, panel_len, GRAIN_ELEMENTS / panel_len, |panels, out| {
+        for (panel, out) in panels.zip(out.chunks_exact_mut(panel_len)) {
+            let columns = piece(panel, columns, width);
+            pack(cpu, b.from(0, columns.start), [depth, columns.len()], out, width);
+        }
+    });
+}
+
+impl<T: Real> Packed<Buffer<T>> {
     /// For left operands whose terms are `a_stride` apart.
     pub fn new(
         cpu: Cpu,
@@ -32,27 +50,28 @@ impl<T: Real> Packed<T> {
         a_stride: usize,
     ) -> Result<Self> {
         let width = packed_width::<T>(cpu, columns).min(cpu.tile_width::<T>());
-        let tile_len = depth * width;
-        let mut tiles = Buffer::new(columns.div_ceil(width) * tile_len)?;
-        for_each_chunk(&mut tiles, tile_len, GRAIN_ELEMENTS / tile_len, |tiles, out| {
-            for (tile, out) in tiles.zip(out.chunks_exact_mut(tile_len)) {
-                let columns = piece(tile, columns, width);
-                pack(cpu, b.from(0, columns.start), [depth, columns.len()], out, width);
-            }
-        });
+        let mut panels = Buffer::new(columns.next_multiple_of(width) * depth)?;
+        pack_panels(cpu, b, [depth, columns], width, &mut panels);
+        Ok(Self::of_panels(cpu, panels, [depth, width], a_stride))
+    }
+}
+
+impl<T: Real, P: Deref<Target = [T]>> Packed<P> {
+    /// For what `pack_panels` made, with a width of at most a register tile's.
+    pub fn of_panels(cpu: Cpu, panels: P, [depth, width]: [usize; 2], a_stride: usize) -> Self {
         let offsets = |part: Range<usize>| part.map(|k| [k * a_stride, k * width]).collect();
         let parts = even_pieces(0..depth, STRIP_DEPTH).map(offsets).collect();
-        Ok(Self { cpu, tiles, depth, parts })
+        Self { cpu, panels, depth, width, parts }
     }
 
-    /// Sets `c` to the first rows of `a` times the columns from `first_column` on. That must be a
-    /// multiple of the tile width.
-    pub fn multiply(&self, a: Matrix<T>, first_column: usize, c: &mut Block<T>) {
+    /// Writes to `c` the first rows of `a` times the columns from `first_column` on. A panel must begin
+    /// there.
+    pub fn multiply(&self, a: Matrix<T>, first_column: usize, c: &mut Block<T>, write: Write) {
         let [rows, columns] = c.size();
         for (index, terms) in self.parts.iter().enumerate() {
-            let write = if index == 0 { Write::Replace } else { Write::Add };
-            for tile in pieces(0..columns, self.cpu.tile_width::<T>()) {
-                let b = &self.tiles[(first_column + tile.start) * self.depth..];
+            let write = if index == 0 { write } else { Write::Add };
+            for tile in pieces(0..columns, self.width) {
+                let b = &self.panels[(first_column + tile.start) * self.depth..];
                 let (factors, out) = (Factors { a: a.data, b, terms }, &mut c.part(0..rows, tile));
                 multiply_narrow(self.cpu, factors, a.row_stride, out, write);
             }

@@ -15,6 +15,7 @@ use crate::cpu::tuning::{
     BLOCK, GRAIN_PRODUCTS, MAX_PACKED_BYTES, SHALLOW_DEPTH, STRIP_COLUMNS, TILE_ROWS, WIDE_SIDE,
 };
 use crate::error::Result;
+use crate::ir::program::Write;
 use crate::memory::buffer::Buffer;
 
 /// The rows that are written side by side. The hardware prefetcher follows only a few streams.
@@ -46,7 +47,7 @@ pub fn multiply<T: Real>(
             for (band, out) in bands.clone().zip(out.chunks_mut(ROWS * n)) {
                 let size = [out.len() / n, columns.len()];
                 let block = &mut Block::new(&mut out[columns.start..], size, n);
-                b.multiply(a.from(band * ROWS, 0), columns.start, block);
+                b.multiply(a.from(band * ROWS, 0), columns.start, block, Write::Replace);
                 if let Some(finisher) = &mut finisher {
                     finisher.finish(block, Channels::Columns(columns.start));
                 }

@@ -21,6 +21,9 @@ use crate::memory::storage::Slot;
 /// Enough rows to pay for transposing a column, one element at a time.
 const MANY_ROWS: usize = 32;
 
+/// So few rows need four vectors of sums each to hide a multiply-add's latency, and have the registers.
+const LOW_ROWS: usize = 3;
+
 /// The product of `depth` columns of `a` and rows of `b`, which are at least one.
 #[derive(Clone, Copy)]
 pub struct Term<'a, T> {
@@ -170,8 +173,9 @@ fn by_tiles<T: Real>(
         return;
     }
     let ([rows, columns], lanes) = (c.size(), cpu.vector_len::<T>());
+    let is_low = rows <= LOW_ROWS;
     // Strips of equal width, since a last one of a single vector would spend its time on loads.
-    let strips = columns.div_ceil(cpu.tile_width::<T>());
+    let strips = columns.div_ceil(if is_low { 4 * lanes } else { cpu.tile_width::<T>() });
     for strip in pieces(0..columns, columns.div_ceil(strips.max(1)).max(1).next_multiple_of(lanes))
     {
         let (mut bias, mut padded) = (bias.map(|bias| bias.from(0, strip.start)), None);
@@ -184,12 +188,18 @@ fn by_tiles<T: Real>(
         }
         let (terms, c) = ((terms, strip.start), &mut c.part(0..rows, strip));
         match c.size()[1].div_ceil(lanes) {
-            1 => vectorized!(cpu, |simd| tiles::<_, T, 1>(simd, terms, bias, c, write)),
-            2 => vectorized!(cpu, |simd| tiles::<_, T, 2>(simd, terms, bias, c, write)),
-            3 => vectorized!(cpu, Needs::of_tile(3), |simd| tiles::<_, T, 3>(
+            1 => vectorized!(cpu, |simd| tiles::<_, T, 1, false>(simd, terms, bias, c, write)),
+            2 => vectorized!(cpu, |simd| tiles::<_, T, 2, false>(simd, terms, bias, c, write)),
+            3 if is_low => {
+                vectorized!(cpu, |simd| tiles::<_, T, 3, true>(simd, terms, bias, c, write))
+            }
+            _ if is_low => {
+                vectorized!(cpu, |simd| tiles::<_, T, 4, true>(simd, terms, bias, c, write))
+            }
+            3 => vectorized!(cpu, Needs::of_tile(3), |simd| tiles::<_, T, 3, false>(
                 simd, terms, bias, c, write
             )),
-            _ => vectorized!(cpu, Needs::of_tile(4), |simd| tiles::<_, T, 4>(
+            _ => vectorized!(cpu, Needs::of_tile(4), |simd| tiles::<_, T, 4, false>(
                 simd, terms, bias, c, write
             )),
         }
@@ -205,7 +215,7 @@ pub(super) fn put<T: Real>(out: &mut T, value: T, write: Write) {
 }
 
 #[inline(always)]
-fn tiles<S: Simd, T: Real, const VECTORS: usize>(
+fn tiles<S: Simd, T: Real, const VECTORS: usize, const IS_LOW: bool>(
     simd: S,
     strip: Strip<T>,
     bias: Option<Matrix<T>>,
@@ -222,8 +232,10 @@ fn tiles<S: Simd, T: Real, const VECTORS: usize>(
         row += unsafe {
             match rows - row {
                 // Two tiles of four keep more sums in flight than one of six and one of two.
-                4 | 5 | 8 => tile::<S, T, 4, VECTORS>(simd, strip, bias, c, row, write),
-                TILE_ROWS.. => tile::<S, T, TILE_ROWS, VECTORS>(simd, strip, bias, c, row, write),
+                4 | 5 | 8 if !IS_LOW => tile::<S, T, 4, VECTORS>(simd, strip, bias, c, row, write),
+                TILE_ROWS.. if !IS_LOW => {
+                    tile::<S, T, TILE_ROWS, VECTORS>(simd, strip, bias, c, row, write)
+                }
                 2.. => tile::<S, T, 2, VECTORS>(simd, strip, bias, c, row, write),
                 _ => tile::<S, T, 1, VECTORS>(simd, strip, bias, c, row, write),
             }

@@ -5,6 +5,9 @@ use std::mem::take;
 use smallvec::SmallVec;
 
 use super::{Context, Workspace};
+use crate::cpu::copy::RowMajor;
+use crate::cpu::epilogue::Epilogue;
+use crate::cpu::gemm::panels;
 use crate::cpu::index::scatter;
 use crate::cpu::map::{Map, is_serial};
 use crate::cpu::reduce::{fold, reduce};
@@ -69,6 +72,15 @@ pub(super) fn run(
             let [x, sources, targets, weights] = [0, 1, 2, 3].map(|i| context.read(slots, &inputs[i]));
             let indices = [sources.typed(), targets.typed()];
             sparse_product::<T>(context.cpu, x.typed(), indices, weights.typed(), out.resized(len)?)?;
+        }),
+        &Kernel::Panels { width } => with_float!(dtype, T => {
+            panels::pack::<T>(cpu, context.read(slots, &inputs[0]).typed(), width, out.resized(len)?)?;
+        }),
+        Kernel::PanelProduct(activation) => with_float!(dtype, T => {
+            let operands = operands();
+            let bias = operands.get(2).map(|bias| RowMajor::new(bias.typed::<T>())).transpose()?;
+            let epilogue = Epilogue::new(bias.as_deref(), activation);
+            panels::multiply(cpu, operands[0].typed(), operands[1].typed(), epilogue, out.resized(len)?)?;
         }),
         // These get their buffer from the cache, which is the one that the slot just gave it.
         Kernel::Primitive(primitive, spec) => {

@@ -1,0 +1,134 @@
+//! Large weights that many steps read, which a plan packs once.
+
+use luxel_ad::*;
+use luxel_compile::{CompileOptions, Plan, compile};
+use luxel_core::internal::Processor;
+use luxel_core::{Result, Tensor, Tree};
+
+use crate::{assert_close, count, doubles};
+
+/// A state, a weight and a bias.
+type Layer = [Tensor; 3];
+
+fn layer(rows: usize, width: usize) -> Layer {
+    let mut rng = doubles();
+    [
+        rng.normal([rows, width]),
+        rng.normal([width, width]) / (width as f64).sqrt(),
+        rng.normal([width]),
+    ]
+}
+
+fn advance(x: &Tensor, [_, weight, bias]: &Layer) -> Tensor {
+    (x.matmul(&weight.transpose()) + bias).tanh()
+}
+
+fn unrolled(at: &Layer, steps: usize) -> Tensor {
+    (0..steps).fold(at[0].clone(), |x, _| advance(&x, at))
+}
+
+fn rolled(at: &Layer, options: LoopOptions) -> Result<Tensor> {
+    Ok(scan_with(|x, ()| Ok((advance(x, at), ())), &at[0], &(), options)?.0)
+}
+
+/// Checks the values, their bits on other numbers of threads, and how many matrices are packed.
+#[track_caller]
+fn check<Y: Tree + Send + Sync + 'static>(
+    f: impl Fn(&Layer) -> Result<Y> + Send + Sync + 'static,
+    at: &Layer,
+    packed: usize,
+) -> Result<Plan> {
+    let expected = f(at)?;
+    let compiled = compile(f).compile_options(CompileOptions::new().tiling(false));
+    let [one, five] = [1, 5].map(|threads| {
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
+        pool.install(|| compiled.call(at).map(|y| y.leaves()))
+    });
+    assert_eq!(one?, five?);
+    assert_close(&compiled.call(at)?, &expected);
+    let plan = compiled.plan(at)?;
+    let packed = if Processor::detect().panel_bytes.is_some() { packed } else { 0 };
+    assert_eq!(count(&plan, "= panels"), packed, "{plan}");
+    // A loop's body is indented further.
+    assert_eq!(
+        plan.to_string()
+            .lines()
+            .filter(|x| x.starts_with("    ") && x.contains("= panels"))
+            .count(),
+        0,
+        "{plan}"
+    );
+    Ok(plan)
+}
+
+#[test]
+fn enough_steps_of_a_few_rows_share_one_copy() -> Result<()> {
+    for (rows, width, steps, packed) in [
+        (7, 301, 15, 0),
+        (7, 301, 16, 1),
+        (1, 730, 16, 0),
+        (2, 531, 16, 1),
+        (128, 129, 16, 1),
+        (129, 129, 16, 0),
+        (128, 127, 16, 0),
+    ] {
+        let at = layer(rows, width);
+        let plan = check(move |at| Ok(unrolled(at, steps)), &at, packed)?;
+        assert!(packed == 0 || count(&plan, "elementwise") == 0, "it takes an epilogue: {plan}");
+        check(move |at| rolled(at, LoopOptions::new().steps(steps)), &at, packed)?;
+    }
+    Ok(())
+}
+
+#[test]
+fn a_gradient_packs_the_weight_and_its_transpose() -> Result<()> {
+    let at = layer(13, 203);
+    check(|at| grad(|at| Ok(unrolled(at, 20).square().sum(..)), at), &at, 2)?;
+    let loss = |at: &Layer| Ok(rolled(at, LoopOptions::new().steps(20))?.square().sum(..));
+    check(move |at| grad(loss, at), &at, 2).map(drop)
+}
+
+#[test]
+fn a_loop_with_a_condition_may_take_any_number_of_steps() -> Result<()> {
+    for steps in [0.0, 3.0] {
+        let f = move |at: &Layer| {
+            let step = |(x, done): &(Tensor, Tensor)| Ok((advance(x, at), done + 1.0));
+            while_loop(
+                |(_, done)| Ok(done.less(steps)),
+                step,
+                &(at[0].clone(), 0.0 * at[2].sum(..)),
+            )
+        };
+        check(f, &layer(13, 203), 1)?;
+    }
+    Ok(())
+}
+
+#[test]
+fn the_factors_may_be_any_views() -> Result<()> {
+    let f = |[x, weight, bias]: &Layer| {
+        let views = [weight.slice(1, 3..).flip([0]), bias.broadcast_to(weight.shape())];
+        let step = |x: &Tensor| {
+            let products = views.each_ref().map(|weight| x.transpose().matmul(weight));
+            Ok((x.sin(), products))
+        };
+        scan_steps(step, &x.transpose(), 16)
+    };
+    check(f, &layer(14, 203), 2).map(drop)
+}
+
+#[test]
+fn a_weight_that_changes_at_each_step_is_not_packed() -> Result<()> {
+    let step = |at: &Layer| Ok(([advance(&at[0], at), at[1].sin(), at[2].clone()], ()));
+    check(move |at| scan_steps(step, at, 16), &layer(13, 203), 0).map(drop)
+}
+
+#[test]
+fn a_checkpoints_products_keep_one_kernel() -> Result<()> {
+    let loss = |at: &Layer| {
+        let first = checkpoint(|at: &Layer| Ok(unrolled(at, 16)), at)?;
+        Ok((first.square().sum(..), ()))
+    };
+    // Only the backward products are not repeated.
+    check(move |at| value_and_grad(loss, at), &layer(13, 203), 1).map(drop)
+}
