@@ -2,12 +2,16 @@
 //!
 //! Packing it for one such product would take as long as the arithmetic, and reading it where it lies
 //! is slower than reading panels.
+//!
+//! A value may be computed again in another loop's body, and [must have the same bits](crate::repeats)
+//! there. So the choice is made for the whole function, and for all products of one size together.
 
 use std::ops::RangeInclusive;
 
+use luxel_core::DType;
 use luxel_core::internal::tuning::{LONG_DEPTH, WIDE_SIDE};
 use luxel_core::internal::{Primitive, Processor, Trips};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::dataflow::{Arguments, Dataflow, Id, Node, Opcode};
 use crate::products::{Place, is_small_product, product_size};
@@ -19,84 +23,108 @@ const MIN_PRODUCTS: usize = 16;
 /// One row only streams the weight, and many rows can afford to pack it for themselves.
 const ROWS: RangeInclusive<usize> = 2..=128;
 
-/// A function, or a loop's body, has no panels if they would take more memory than this.
-const MAX_BYTES: usize = 64 << 20;
+/// A function has no panels if those of its reused weights would take more memory than this.
+const MAX_BYTES: usize = 128 << 20;
 
-/// A product's right operand, and whether that is transposed.
-type Weight = (Id, bool);
+/// A product's rows, columns and terms, and its type.
+type Size = ([usize; 3], DType);
 
 /// A loop's weights are packed in its body, and `hoist` then moves that out.
 pub fn pack_reused_weights(graph: Dataflow) -> Dataflow {
-    in_bodies(with_panels(graph, &[]), &mut pack_in_body)
+    let mut reuse = Reuse::default();
+    reuse.survey(&graph, &vec![1; graph.nodes.len()]);
+    match Processor::detect().panel_bytes {
+        Some(panel_bytes) if !reuse.sizes.is_empty() && reuse.bytes <= MAX_BYTES => {
+            with_panels(&graph, &reuse.sizes, panel_bytes)
+        }
+        _ => graph,
+    }
 }
 
-fn pack_in_body(body: Dataflow, scan: &ScanGraph) -> Dataflow {
-    let is_long = match scan.trips {
-        Trips::Fixed(steps) => steps >= MIN_PRODUCTS,
-        Trips::While(_) | Trips::Counted => true,
-        Trips::AtMostOnce => false,
-    };
-    let serves_many_steps = if is_long { movable(scan) } else { Vec::new() };
-    in_bodies(with_panels(body, &serves_many_steps), &mut pack_in_body)
-}
-
-/// Which factors are transposed, if the node is a product that could read panels.
-fn as_candidate(graph: &Dataflow, node: &Node) -> Option<[bool; 2]> {
+/// A product's size and which of its factors are transposed, if it could read panels.
+fn as_candidate(graph: &Dataflow, node: &Node) -> Option<(Size, [bool; 2])> {
     let (Opcode::Primitive(Primitive::MatMul { transposed })
     | Opcode::Biased(Primitive::MatMul { transposed })) = node.op
     else {
         return None;
     };
-    let [m, n, k] = product_size(graph, node)?;
-    // The copies of a repeated sum must all run on one kernel.
-    let is_free = node.repeat.is_none() && !is_small_product(graph, node, Place::Cpu);
+    let (size @ [m, n, k], dtype) = (product_size(graph, node)?, node.spec.dtype);
     let fits = ROWS.contains(&m) && n >= WIDE_SIDE && k <= LONG_DEPTH;
-    (node.spec.dtype.is_float() && is_free && fits).then_some(transposed)
+    (fits && dtype.is_float() && !is_small_product(graph, node, Place::Cpu))
+        .then_some(((size, dtype), transposed))
 }
 
-fn with_panels(old: Dataflow, serves_many_steps: &[bool]) -> Dataflow {
-    let uses = old.uses();
-    let live = || old.nodes.iter().enumerate().filter(|&(id, _)| uses[id] > 0);
-    let mut products = FxHashMap::<Weight, usize>::default();
-    for (_, node) in live() {
-        if let Some([_, is_transposed]) = as_candidate(&old, node) {
-            *products.entry((node.arguments[1], is_transposed)).or_default() += 1;
+fn live_nodes(graph: &Dataflow) -> impl Iterator<Item = (Id, &Node)> {
+    let uses = graph.uses();
+    graph.nodes.iter().enumerate().filter(move |&(id, _)| uses[id] > 0)
+}
+
+/// The sizes of the products that share a weight with enough others, and the bytes of those weights.
+#[derive(Default)]
+struct Reuse {
+    sizes: FxHashSet<Size>,
+    bytes: usize,
+}
+
+impl Reuse {
+    /// `runs` tells, for each node, how many runs of this graph can share one copy of it.
+    fn survey(&mut self, graph: &Dataflow, runs: &[usize]) {
+        let mut products = FxHashMap::<(Id, bool), Vec<Size>>::default();
+        for (_, node) in live_nodes(graph) {
+            if let Some(scan) = node.scan() {
+                let arguments = Vec::from_iter(node.arguments.iter().map(|&x| runs[x]));
+                self.survey(&scan.body, &runs_in_body(scan, &arguments));
+            } else if let Some((size, [_, is_transposed])) = as_candidate(graph, node) {
+                let weight = graph.unfenced(node.arguments[1]);
+                products.entry((weight, is_transposed)).or_default().push(size);
+            }
+        }
+        for ((weight, _), sizes) in products {
+            if sizes.len().saturating_mul(runs[weight]) >= MIN_PRODUCTS {
+                let bytes = graph[weight].len().saturating_mul(graph[weight].spec.dtype.size());
+                self.bytes = self.bytes.saturating_add(bytes);
+                self.sizes.extend(sizes);
+            }
         }
     }
-    products.retain(|&(weight, _), &mut count| {
-        count >= MIN_PRODUCTS || serves_many_steps.get(weight) == Some(&true)
-    });
-    let bytes =
-        |&(weight, _): &Weight| old[weight].len().saturating_mul(old[weight].spec.dtype.size());
-    let total = products.keys().map(bytes).fold(0, usize::saturating_add);
-    let Some(panel_bytes) =
-        Processor::detect().panel_bytes.filter(|_| (1..=MAX_BYTES).contains(&total))
-    else {
-        return old;
-    };
+}
 
+/// The `runs` of a body's nodes, from those of its loop's arguments.
+fn runs_in_body(scan: &ScanGraph, arguments: &[usize]) -> Vec<usize> {
+    let steps = match scan.trips {
+        Trips::Fixed(steps) => steps,
+        Trips::While(_) | Trips::Counted => MIN_PRODUCTS,
+        Trips::AtMostOnce => return vec![1; scan.body.nodes.len()],
+    };
+    let mut runs = Vec::with_capacity(scan.body.nodes.len());
+    for (node, is_movable) in scan.body.nodes.iter().zip(movable(scan)) {
+        runs.push(match node.op {
+            _ if !is_movable => 1,
+            Opcode::Input(index) => steps.saturating_mul(arguments[index]),
+            _ => node.arguments.iter().map(|&x| runs[x]).min().unwrap_or(steps),
+        });
+    }
+    runs
+}
+
+fn with_panels(old: &Dataflow, sizes: &FxHashSet<Size>, panel_bytes: usize) -> Dataflow {
     let (mut graph, mut ids) = (Dataflow::default(), vec![0; old.nodes.len()]);
-    for (id, node) in live() {
+    for (id, node) in live_nodes(old) {
         let mut arguments: Arguments = node.arguments.iter().map(|&x| ids[x]).collect();
-        ids[id] = match as_candidate(&old, node) {
-            Some(transposed) if products.contains_key(&(node.arguments[1], transposed[1])) => {
+        ids[id] = match as_candidate(old, node).filter(|(size, _)| sizes.contains(size)) {
+            Some((([_, columns, depth], dtype), transposed)) => {
+                arguments[1] = graph.unfenced(arguments[1]);
                 for side in [0, 1].into_iter().filter(|&side| transposed[side]) {
                     arguments[side] = graph.permute(arguments[side], &[1, 0]);
                 }
-                arguments[1] = graph.panels(arguments[1], panel_bytes / node.spec.dtype.size());
+                let width = panel_bytes / dtype.size();
+                let spec = graph.spec_with(arguments[1], &[columns.div_ceil(width), depth, width]);
+                arguments[1] = graph.push(Opcode::Panels, &[arguments[1]], spec);
                 graph.push(Opcode::PanelProduct, &arguments, node.spec.clone())
             }
-            _ => graph.copy(node, &arguments),
+            None => graph.copy(node, &arguments),
         };
     }
     graph.outputs = old.outputs.iter().map(|&id| ids[id]).collect();
-    graph
-}
-
-impl Dataflow {
-    fn panels(&mut self, matrix: Id, width: usize) -> Id {
-        let [depth, columns] = [0, 1].map(|axis| self[matrix].shape()[axis]);
-        let spec = self.spec_with(matrix, &[columns.div_ceil(width), depth, width]);
-        self.push(Opcode::Panels, &[matrix], spec)
-    }
+    in_bodies(graph, &mut |body, _| with_panels(&body, sizes, panel_bytes))
 }

@@ -9,8 +9,8 @@ use crate::lower::lower_portably;
 use crate::repeats::mark_checkpoint_repeats;
 use crate::scans::{ScanGraph, in_bodies, map_scans, prune, simplify_scans};
 
-/// A graph in which each loop runs in one direction. It has no `Biased`, `Pack`, `Term`, `ScatterInto`
-/// or `Loop`.
+/// A graph in which each loop runs in one direction. It has no `Biased`, `Pack`, `Panels`, `PanelProduct`,
+/// `Term`, `ScatterInto` or `Loop`.
 #[doc(hidden)]
 pub struct Portable {
     pub graph: Dataflow,

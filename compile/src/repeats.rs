@@ -9,6 +9,7 @@
 //!
 //! - they run on the same shape: all whole, or all in tiles of one batch (`tile`);
 //! - no other work is merged into their kernels (`products`, `stack`);
+//! - either all of them read panels or none does (`panels`);
 //! - their operands have the same strides (`lower`).
 
 use luxel_core::internal::{Primitive, Spec};

@@ -124,11 +124,45 @@ fn a_weight_that_changes_at_each_step_is_not_packed() -> Result<()> {
 }
 
 #[test]
-fn a_checkpoints_products_keep_one_kernel() -> Result<()> {
+fn the_steps_of_nested_loops_count_together() -> Result<()> {
+    for (outer, packed) in [(3, 0), (4, 1)] {
+        let f = move |at: &Layer| {
+            let twice = |x: &Tensor| Ok((advance(&advance(x, at), at), ()));
+            scan_steps(|x| scan_steps(twice, x, 2), &at[0], outer)
+        };
+        check(f, &layer(13, 203), packed)?;
+    }
+    Ok(())
+}
+
+#[test]
+fn both_runs_of_a_checkpoint_read_panels() -> Result<()> {
     let loss = |at: &Layer| {
         let first = checkpoint(|at: &Layer| Ok(unrolled(at, 16)), at)?;
         Ok((first.square().sum(..), ()))
     };
-    // Only the backward products are not repeated.
-    check(move |at| value_and_grad(loss, at), &layer(13, 203), 1).map(drop)
+    // Each run transposes the weight for itself, and the backward products are the third.
+    check(move |at| value_and_grad(loss, at), &layer(13, 203), 3).map(drop)
+}
+
+/// The backward pass computes the branch again without its last product, so it may have one too few.
+#[test]
+fn a_value_that_is_computed_again_has_the_same_bits() -> Result<()> {
+    for steps in [14, 15, 16] {
+        let both_copies = compile(move |(at, z): &(Layer, Tensor)| {
+            let loss = |z: &Tensor| {
+                let taken = || {
+                    let h = unrolled(at, steps);
+                    Ok((&h * z + h.matmul(&at[1].transpose()), h))
+                };
+                let (y, h) = cond(&at[2].sum(..).less(1e9), taken, || Ok((z.clone(), z.clone())))?;
+                Ok((y.sum(..), h))
+            };
+            value_and_grad(loss, z)
+        });
+        let at = layer(3, 531);
+        let results = both_copies.call(&(at.clone(), at[0].ones_like()))?.leaves();
+        assert_eq!(results[1], results[2], "{steps} steps");
+    }
+    Ok(())
 }

@@ -93,8 +93,8 @@ pub const TRANSPOSED_COLUMNS: usize = 512;
 /// The most columns of a product with one row that are summed together, in the L1 cache.
 pub const ONE_ROW_COLUMNS: usize = 2048;
 
-/// This many rows take much longer to pass a strip than it takes to pack.
-pub const MANY_ROWS: usize = 256;
+/// A product's rows are cut finer than this only to give each thread some, since each block packs its strip again.
+pub const MIN_BLOCK_ROWS: usize = 256;
 
 /// The positions of an image that a convolution computes together.
 pub const CONV_POSITIONS: usize = 256;

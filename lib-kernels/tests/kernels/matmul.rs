@@ -187,7 +187,7 @@ fn a_large_transposed_left_operand_is_copied_in_bands() {
     let tall = MIN_TRANSPOSED_BYTES / size_of::<f32>() / 70 + 1;
     let sizes = (around(BAND_ROWS).map(|m| [m, 19, depth]).into_iter())
         .chain(around(SHORT_AXIS).map(|n| [tall, n, 70]))
-        .chain([[tall - 1, 33, 70], [MANY_ROWS + 7, TRANSPOSED_COLUMNS + 1, STRIP_DEPTH + 1]])
+        .chain([[tall - 1, 33, 70], [MIN_BLOCK_ROWS + 7, TRANSPOSED_COLUMNS + 1, STRIP_DEPTH + 1]])
         .chain([[BAND_ROWS + 1, 9, MAX_PARTIAL_SUMS * 2 * STRIP_DEPTH + 1]]);
     for (sizes, draw) in sizes.flat_map(|sizes| Draw::each(FLOATS).map(move |draw| (sizes, draw))) {
         check_product(&[], sizes, [false; 2], draw.laid_out(Layout::Transposed, Layout::RowMajor));
@@ -201,7 +201,7 @@ fn a_large_transposed_left_operand_is_copied_in_bands() {
 }
 
 #[test]
-fn a_left_operand_too_large_to_stream_is_cut_into_panels() {
+fn a_left_operand_too_large_to_stream_is_cut_into_blocks() {
     let (side, streamed_doubles) = (STRIP_DEPTH, MAX_CACHED_BYTES / size_of::<f64>());
     let sizes = [streamed_doubles / side + 1, side, side];
     check_product(&[], sizes, [false; 2], Draw::new(DType::F64, Fill::Whole));

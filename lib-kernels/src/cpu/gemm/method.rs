@@ -6,8 +6,8 @@ use super::{dots, one_row, transposed};
 use crate::cpu::scalar::Real;
 use crate::cpu::simd::{Cpu, InstructionSet};
 use crate::cpu::tuning::{
-    BAND_ROWS, LIBRARY_COLUMNS, LONG_DEPTH, LONG_DOT, MANY_ROWS, ONE_ROW_COLUMNS, STRIP_COLUMNS,
-    STRIP_DEPTH, TRANSPOSED_COLUMNS,
+    BAND_ROWS, LIBRARY_COLUMNS, LONG_DEPTH, LONG_DOT, MIN_BLOCK_ROWS, ONE_ROW_COLUMNS,
+    STRIP_COLUMNS, STRIP_DEPTH, TRANSPOSED_COLUMNS,
 };
 
 #[derive(Clone, Copy)]
@@ -57,7 +57,9 @@ impl<T: Real> Method<T> {
     /// How many blocks a result can be cut into at little cost.
     pub fn blocks(self, [m, n]: [usize; 2]) -> usize {
         match self {
-            Self::OneRow | Self::Transposed => m.div_ceil(MANY_ROWS) * n.div_ceil(self.columns(n)),
+            Self::OneRow | Self::Transposed => {
+                m.div_ceil(MIN_BLOCK_ROWS) * n.div_ceil(self.columns(n))
+            }
             _ => m.div_ceil(BAND_ROWS) * n.div_ceil(STRIP_COLUMNS),
         }
     }

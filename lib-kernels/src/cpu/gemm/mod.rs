@@ -37,8 +37,8 @@ use super::scalar::Real;
 use super::shared::{Block, Shared};
 use super::simd::{Cpu, InstructionSet};
 use super::tuning::{
-    BAND_ROWS, BLOCK, GRAIN_ELEMENTS, GRAIN_PRODUCTS, LONG_DEPTH, MANY_ROWS, MAX_CACHED_BYTES,
-    MAX_LANES, MAX_PARTIAL_SUMS, STRIP_COLUMNS, STRIP_DEPTH, TILE_ROWS, padded_row_len,
+    BAND_ROWS, BLOCK, GRAIN_ELEMENTS, GRAIN_PRODUCTS, LONG_DEPTH, MAX_CACHED_BYTES, MAX_LANES,
+    MAX_PARTIAL_SUMS, MIN_BLOCK_ROWS, STRIP_COLUMNS, STRIP_DEPTH, TILE_ROWS, padded_row_len,
 };
 use crate::error::Result;
 use crate::ir::layout::Layout;
@@ -237,14 +237,15 @@ fn products<T: Real>(
     let ([m, k], n, batch) = (a.size, b.size[1], a.starts.len());
     let strip_columns = method.columns(n);
     let (strips, width) = (n.div_ceil(strip_columns), packed_width::<T>(cpu, n.min(strip_columns)));
-    let panel_rows = panel_rows::<T>([m, width, k.div_ceil(parts)], parts * batch * strips);
-    let counts = [parts, batch, m.div_ceil(panel_rows), strips];
-    let grain = GRAIN_PRODUCTS / (panel_rows * width * k.div_ceil(parts));
+    let block_rows = block_rows::<T>([m, width, k.div_ceil(parts)], parts * batch * strips);
+    let counts = [parts, batch, m.div_ceil(block_rows), strips];
+    let grain = GRAIN_PRODUCTS / (block_rows * width * k.div_ceil(parts));
     let c = Shared::new(c);
     for_each_short_range(counts.iter().product(), grain, |units| {
         let mut worker = Worker { cpu, packed: None, finisher: epilogue.finisher(cpu) };
-        for [part, matrix, panel, strip] in units.map(|unit| unravel(unit, counts)) {
-            let (mut rows, columns) = (piece(panel, m, panel_rows), piece(strip, n, strip_columns));
+        for [part, matrix, row_block, strip] in units.map(|unit| unravel(unit, counts)) {
+            let (mut rows, columns) =
+                (piece(row_block, m, block_rows), piece(strip, n, strip_columns));
             if is_symmetric {
                 rows.start = rows.start.max(columns.start);
                 if rows.is_empty() {
@@ -278,15 +279,15 @@ fn products<T: Real>(
 
 /// The rows that pass a strip each time that it is packed: as many as fit the cache and leave each
 /// thread about the same work. No sum depends on it.
-fn panel_rows<T>([m, width, k]: [usize; 3], strips: usize) -> usize {
+fn block_rows<T>([m, width, k]: [usize; 3], strips: usize) -> usize {
     let is_parallel = (m * width * strips).saturating_mul(k) >= 2 * GRAIN_PRODUCTS;
     let threads = if is_parallel { max_threads() } else { 1 };
     let in_cache = (m * size_of::<T>()).saturating_mul(k).div_ceil(MAX_CACHED_BYTES);
-    let mut panels = in_cache.max((4 * threads).div_ceil(strips)).min(m / MANY_ROWS).max(1);
-    while 5 * (panels * strips) < 4 * (panels * strips).next_multiple_of(threads) {
-        panels += 1;
+    let mut blocks = in_cache.max((4 * threads).div_ceil(strips)).min(m / MIN_BLOCK_ROWS).max(1);
+    while 5 * (blocks * strips) < 4 * (blocks * strips).next_multiple_of(threads) {
+        blocks += 1;
     }
-    m.div_ceil(panels).next_multiple_of(TILE_ROWS)
+    m.div_ceil(blocks).next_multiple_of(TILE_ROWS)
 }
 
 /// One thread's working memory.

@@ -21,7 +21,8 @@ use crate::memory::storage::Slot;
 /// Enough rows to pay for transposing a column, one element at a time.
 const MANY_ROWS: usize = 32;
 
-/// So few rows need four vectors of sums each to hide a multiply-add's latency, and have the registers.
+/// Up to this many rows, a register tile is four vectors wide on every instruction set. A narrower one
+/// would keep too few sums in flight.
 const LOW_ROWS: usize = 3;
 
 /// The product of `depth` columns of `a` and rows of `b`, which are at least one.
