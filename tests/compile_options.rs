@@ -156,6 +156,7 @@ fn the_graph_is_printed_after_each_pass() -> Result<()> {
             "tile:",
             "stack:",
             "products:",
+            "panels:",
             "hoist:",
             "lower:"
         ]
