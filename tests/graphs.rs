@@ -7,6 +7,7 @@ use luxel::graph::{
     segment_max, segment_mean, segment_min, segment_softmax, segment_sum,
 };
 use luxel::prelude::*;
+use luxel::{LoopOptions, checkpoint, cond, scan_steps, scan_with};
 use support::Setting;
 
 type Reduction = fn(&Tensor, &Tensor, usize) -> Result<Tensor>;
@@ -147,8 +148,9 @@ fn the_fused_product_has_the_bits_of_its_steps_at_any_thread_count() -> Result<(
     let compiled = compile(both_ways);
     // Rows get none, a few and hundreds of entries, and the widths end in each size of block.
     let sizes = [(7, 5, 4), (200, 3, 21), (3000, 4, 55), (3000, 2000, 64), (4000, 120, 7)];
-    let widths = [5, 9, 13, 19, 30].map(|width| (40_000 / width, 333, width));
-    let sizes = sizes.into_iter().chain(widths);
+    let widths = [1, 2, 3, 5, 9, 13, 19, 30].map(|width| (40_000 / width, 333, width));
+    // A result that misses the cache is shared among threads, however narrow it is.
+    let sizes = sizes.into_iter().chain(widths).chain([(257, 9, 1), (3000, 140_000, 2)]);
     for ((entries, rows, width), dtype) in sizes.flat_map(|x| [(x, F32), (x, F64)]) {
         let mut rng = Rng::new(2).with_dtype(dtype);
         let [targets, sources] = [rows, 90].map(|len| drawn_indices(&mut rng, entries, len));
@@ -163,6 +165,47 @@ fn the_fused_product_has_the_bits_of_its_steps_at_any_thread_count() -> Result<(
             for threads in [1, 2, 7] {
                 assert_eq!(on_threads(threads, || compiled.call(&given))?, both_ways(&given)?);
             }
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn the_product_is_fused_in_loops_branches_and_checkpoints() -> Result<()> {
+    type Given = (SparseMatrix, Tensor);
+    fn step((matrix, x): &Given) -> Result<Tensor> {
+        Ok(matrix.matmul(x)?.abs() - x)
+    }
+    fn steps((matrix, x): &Given, options: LoopOptions) -> Result<Tensor> {
+        let step = |x: &Tensor, (): &()| Ok((step(&(matrix.clone(), x.clone()))?, ()));
+        Ok(scan_with(step, x, &(), options.steps(5))?.0)
+    }
+    let simulations: [fn(&Given) -> Result<Tensor>; 5] = [
+        |given| steps(given, LoopOptions::new()),
+        |given| checkpoint(|given| steps(given, LoopOptions::new()), given),
+        |given| checkpoint(step, given),
+        |given| cond(&given.1.sum(..).less(1e9), || step(given), || Ok(given.1.clone())),
+        |(matrix, x)| {
+            let twice =
+                |x: &Tensor| Ok((steps(&(matrix.clone(), x.clone()), LoopOptions::new())?, ()));
+            Ok(scan_steps(twice, x, 2)?.0)
+        },
+    ];
+    let mut rng = Rng::new(3).with_dtype(F64);
+    for (simulate, width) in simulations.into_iter().flat_map(|f| [1, 3, 20].map(|n| (f, n))) {
+        let [targets, sources] = [(); 2].map(|()| drawn_indices(&mut rng, 400, 70));
+        let values = 0.2 * rng.normal([400]);
+        let given =
+            (SparseMatrix::new(&targets, &sources, &values, [70; 2])?, rng.normal([70, width]));
+        let both_ways = move |(matrix, x): &Given| {
+            let loss = |x: &Tensor| Ok(simulate(&(matrix.clone(), x.clone()))?.square().sum(..));
+            Ok([simulate(&(matrix.clone(), x.clone()))?, grad(loss, x)?])
+        };
+        let compiled = compile(both_ways);
+        let plan = compiled.plan(&given)?.to_string();
+        assert!(plan.contains("sparse_product") && !plan.contains("gather"), "{plan}");
+        for (got, want) in compiled.call(&given)?.iter().zip(&both_ways(&given)?) {
+            assert_close(got, want);
         }
     }
     Ok(())

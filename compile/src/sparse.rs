@@ -2,13 +2,14 @@
 
 use luxel_core::internal::{Binary, Primitive};
 
-use crate::dataflow::{Arguments, Dataflow, Id, Opcode};
+use crate::dataflow::{Arguments, Dataflow, Id, Node, Opcode};
 use crate::products::Place;
+use crate::scans::in_bodies;
 
-/// Narrower rows would not fill a vector, and their gathered copies take little memory.
+/// Narrower rows are fused only on the CPU, and only if there are many.
 const MIN_WIDTH: usize = 4;
 
-/// A GPU's sparse product sorts its entries. It scatters so few in one launch, which may be a tile's or a loop's.
+/// So few entries are scattered within a tile or a loop's one kernel, which a sparse product would interrupt.
 const FEW_ENTRIES: usize = 256;
 
 /// The operands of a sparse product. All but `x` have the shape of the gathered rows.
@@ -19,11 +20,24 @@ struct Operands {
     weights: Option<Id>,
 }
 
-pub fn fuse_sparse_products(old: Dataflow, place: Place) -> Dataflow {
-    let fused = |id| {
-        operands(&old, id)
-            .filter(|x| !matches!(place, Place::Gpu) || old[x.sources].shape()[0] > FEW_ENTRIES)
-    };
+pub fn fuse_sparse_products(graph: Dataflow, place: Place) -> Dataflow {
+    // On a GPU the two forms round differently, so the copies of a repeated sum must not mix them.
+    let is_plain = |node: &Node| node.shape()[1] >= MIN_WIDTH && node.repeat.is_none();
+    match place {
+        Place::Gpu => fuse(graph, |node, entries| is_plain(node) && entries > FEW_ENTRIES),
+        Place::Cpu | Place::Tile => {
+            fuse(fuse_in_loops(graph), |node, entries| is_plain(node) || entries > FEW_ENTRIES)
+        }
+    }
+}
+
+fn fuse_in_loops(graph: Dataflow) -> Dataflow {
+    in_bodies(graph, &mut |body, _| fuse(fuse_in_loops(body), |_, entries| entries > FEW_ENTRIES))
+}
+
+/// `pays` is given a scatter and its count of entries.
+fn fuse(old: Dataflow, pays: impl Fn(&Node, usize) -> bool) -> Dataflow {
+    let fused = |id| operands(&old, id).filter(|x| pays(&old[id], old[x.sources].shape()[0]));
     if (0..old.nodes.len()).all(|id| fused(id).is_none()) {
         return old;
     }
@@ -49,11 +63,9 @@ pub fn fuse_sparse_products(old: Dataflow, place: Place) -> Dataflow {
 
 fn operands(graph: &Dataflow, id: Id) -> Option<Operands> {
     let node = &graph[id];
-    // The copies of a repeated sum must all run on one kernel.
     let is_candidate = matches!(node.primitive(), Some(Primitive::ScatterAdd { axis: 0, .. }))
-        && matches!(*node.shape(), [_, width] if width >= MIN_WIDTH)
-        && node.spec.dtype.is_float()
-        && node.repeat.is_none();
+        && node.shape().len() == 2
+        && node.spec.dtype.is_float();
     if !is_candidate {
         return None;
     }
@@ -74,6 +86,7 @@ fn operands(graph: &Dataflow, id: Id) -> Option<Operands> {
 fn is_constant_in_rows(graph: &Dataflow, id: Id) -> bool {
     let node = &graph[id];
     node.is_fill()
+        || node.shape()[1] == 1
         || node.is_broadcast() && matches!(graph[node.arguments[0]].shape(), [] | [.., 1])
 }
 
@@ -81,6 +94,7 @@ fn is_constant_in_rows(graph: &Dataflow, id: Id) -> bool {
 fn column(graph: &mut Dataflow, id: Id) -> Id {
     let shape = [graph[id].shape()[0], 1];
     match graph[id].op {
+        _ if graph[id].shape() == shape => id,
         Opcode::Fill(bits) => graph.fill(f64::from_bits(bits), graph.spec_with(id, &shape)),
         _ => graph.broadcast(graph[id].arguments[0], &shape),
     }

@@ -20,6 +20,7 @@ pub fn movable(scan: &ScanGraph) -> Vec<bool> {
             Opcode::Primitive(primitive) => {
                 !primitive.can_fail() || matches!(scan.trips, Trips::Fixed(_))
             }
+            Opcode::SparseProduct => matches!(scan.trips, Trips::Fixed(_)),
             Opcode::Constant(_)
             | Opcode::Fill(_)
             | Opcode::Mask

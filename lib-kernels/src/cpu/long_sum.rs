@@ -5,10 +5,11 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
+use super::prefetch::prefetch;
 use super::ranges::pieces;
 use super::scalar::Scalar;
 use super::shared::Block;
-use super::tuning::REDUCTION_FAN;
+use super::tuning::{CACHE_LINE, REDUCTION_FAN};
 use crate::ir::dtype::{DType, FloatType};
 use crate::memory::buffer::Buffer;
 use crate::memory::cache::out_of_memory;
@@ -73,6 +74,12 @@ impl ScatterTotals {
         let mut counts = Buffer::scratch(targets);
         counts.fill(0);
         Self { width, counts, places: FxHashMap::default(), totals: Vec::new() }
+    }
+
+    /// Asks for the count of a target that will soon be updated.
+    #[inline(always)]
+    pub fn prefetch(&self, target: usize) {
+        prefetch(self.counts.as_ptr().wrapping_add(target), CACHE_LINE);
     }
 
     /// Counts an update that has been added to a target's `sums`.

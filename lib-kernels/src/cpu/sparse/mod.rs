@@ -12,12 +12,9 @@ use super::long_sum::is_long;
 use super::prefetch::prefetch;
 use super::scalar::Real;
 use super::simd::Cpu;
-use super::tuning::{CACHE_LINE, LONG_SCATTER};
+use super::tuning::{CACHE_LINE, LONG_SCATTER, PREFETCH_BYTES};
 use crate::error::Result;
 use crate::memory::storage::View;
-
-/// How many entries ahead a row is prefetched, since the processor cannot guess which comes next.
-const LOOKAHEAD: usize = 16;
 
 /// The most bytes of a row that are prefetched. The processor follows a longer one by itself.
 const PREFETCHED_BYTES: usize = 8 * CACHE_LINE;
@@ -58,13 +55,22 @@ pub fn sparse_product<T: Real>(
     Ok(())
 }
 
+/// How many entries ahead a row is prefetched, since the processor cannot guess which comes next. Short
+/// rows pass sooner, and so need more.
+fn lookahead<T>(width: usize) -> usize {
+    (PREFETCH_BYTES / size_of::<T>() / width).clamp(16, 64)
+}
+
 /// Asks for the start of a row, with the cache lines that it only partly fills.
 #[inline(always)]
 fn prefetch_row<T>(matrix: &[T], row: usize, width: usize) {
     let line = CACHE_LINE / size_of::<T>();
     let (start, len) =
         (matrix.as_ptr().wrapping_add(row * width), width.min(PREFETCHED_BYTES / size_of::<T>()));
-    prefetch(start, len.next_multiple_of(line));
+    prefetch(start, line);
+    if len > line {
+        prefetch(start.wrapping_add(line), len - 1);
+    }
     prefetch(start.wrapping_add(len - 1), line);
 }
 
@@ -91,7 +97,9 @@ mod tests {
             let (x, sources, targets, weights) = (&x[..], &sources[..], &targets[..], &weights[..]);
             for (cpu, has_wide_totals) in Cpu::available().flat_map(|x| [(x, false), (x, true)]) {
                 let product = Product { cpu, x, width, sources, targets, weights, has_wide_totals };
-                for multiply in [sorted::multiply, unsorted::multiply] {
+                let in_bands =
+                    |product: Product<f32>, out: &mut [f32]| unsorted::in_bands(product, out, 3);
+                for multiply in [sorted::multiply, unsorted::multiply, in_bands] {
                     let mut out = vec![f32::NAN; rows * width];
                     multiply(product, &mut out);
                     assert_eq!(out, expected, "{:?}, width {width}", cpu.instruction_set());

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{LOOKAHEAD, Product, prefetch_row};
+use super::{Product, lookahead, prefetch_row};
 use crate::cpu::parallel::for_each_chunk;
 use crate::cpu::ranges::pieces;
 use crate::cpu::scalar::Real;
@@ -10,25 +10,38 @@ use crate::cpu::simd::vectorized;
 use crate::cpu::tuning::{GRAIN_ELEMENTS, REDUCTION_FAN};
 
 pub(super) fn multiply<T: Real>(product: Product<T>, out: &mut [T]) {
-    let Product { cpu, x, width, sources, targets, .. } = product;
-    let grain = GRAIN_ELEMENTS / (1 + targets.len() / (out.len() / width)).saturating_mul(width);
+    let Product { cpu, width, targets, .. } = product;
+    let entries_in_row = 1 + targets.len() / (out.len() / width);
+    // An entry costs about as much as four elements, however narrow its row is.
+    let grain = GRAIN_ELEMENTS / entries_in_row.saturating_mul(width.max(4));
     for_each_chunk(out, width, grain, |rows, out| {
-        let mut end = targets.partition_point(|&target| (target as usize) < rows.start);
-        vectorized!(cpu, |_| for (row, out) in rows.zip(out.chunks_exact_mut(width)) {
-            let start = end;
-            while targets.get(end) == Some(&(row as i64)) {
-                if let Some(&source) = sources.get(end + LOOKAHEAD) {
-                    prefetch_row(x, source as usize, width);
-                }
-                end += 1;
-            }
-            let done = fill::<T, 32>(product, start..end, out, 0);
-            let done = fill::<T, 16>(product, start..end, out, done);
-            let done = fill::<T, 8>(product, start..end, out, done);
-            let done = fill::<T, 4>(product, start..end, out, done);
-            fill::<T, 1>(product, start..end, out, done);
+        vectorized!(cpu, |_| match width {
+            1 => fill_rows(Product { width: 1, ..product }, rows, out),
+            _ => fill_rows(product, rows, out),
         });
     });
+}
+
+#[inline(always)]
+fn fill_rows<T: Real>(product: Product<T>, rows: Range<usize>, out: &mut [T]) {
+    let Product { x, width, sources, targets, .. } = product;
+    let ahead = sources.get(lookahead::<T>(width)..).unwrap_or_default();
+    let mut end = targets.partition_point(|&target| (target as usize) < rows.start);
+    for (row, out) in rows.zip(out.chunks_exact_mut(width)) {
+        let start = end;
+        while targets.get(end) == Some(&(row as i64)) {
+            if let Some(&source) = ahead.get(end) {
+                prefetch_row(x, source as usize, width);
+            }
+            end += 1;
+        }
+        let done = fill::<T, 32>(product, start..end, out, 0);
+        let done = fill::<T, 16>(product, start..end, out, done);
+        let done = fill::<T, 8>(product, start..end, out, done);
+        let done = fill::<T, 4>(product, start..end, out, done);
+        let done = fill::<T, 2>(product, start..end, out, done);
+        fill::<T, 1>(product, start..end, out, done);
+    }
 }
 
 /// Fills blocks of `N` columns while more than half a block is left, and gives the first column that

@@ -1,14 +1,18 @@
 //! Entries in any order, as in the gradient of a sorted product. Each thread owns a band of the result's
 //! rows, reads all the targets, and adds the entries that are its own.
 
-use super::{LOOKAHEAD, Product, prefetch_row};
+use super::{Product, lookahead, prefetch_row};
 use crate::cpu::long_sum::ScatterTotals;
 use crate::cpu::parallel::{for_each_item, max_threads};
+use crate::cpu::prefetch::prefetch;
 use crate::cpu::ranges::pieces;
 use crate::cpu::scalar::Real;
 use crate::cpu::simd::vectorized;
-use crate::cpu::tuning::{BLOCK, GRAIN_ELEMENTS};
+use crate::cpu::tuning::{GRAIN_ELEMENTS, SHORT_AXIS, STREAMED_BYTES};
 use crate::memory::buffer::Buffer;
+
+/// The entries among which a thread picks its own, before it adds them.
+const BATCH: usize = 128;
 
 pub(super) fn multiply<T: Real>(product: Product<T>, out: &mut [T]) {
     let (width, rows) = (product.width, out.len() / product.width);
@@ -16,46 +20,108 @@ pub(super) fn multiply<T: Real>(product: Product<T>, out: &mut [T]) {
     // More bands would together spend longer on reading the targets than on adding.
     let most = grains.min(4 + width / 4);
     let band_rows = rows.div_ceil(if most < 2 { 1 } else { most.min(max_threads()) });
-    let mut bands = Vec::from_iter(out.chunks_mut(band_rows * width).enumerate());
-    for_each_item(&mut bands, |(band, out)| {
-        if band_rows == rows || out.len() > GRAIN_ELEMENTS {
-            return fill_band(product, *band * band_rows, out);
+    // A short row that is in cache is added in less time than it takes to pick it.
+    let is_cached = size_of_val(out).max(size_of_val(product.x)) <= STREAMED_BYTES;
+    if is_cached && (band_rows == rows || width < SHORT_AXIS) {
+        return Band::fill(product, out, Band::add_all);
+    }
+    in_bands(product, out, band_rows);
+}
+
+pub(super) fn in_bands<T: Real>(product: Product<T>, out: &mut [T], band_rows: usize) {
+    let mut bands = Vec::from_iter(out.chunks_mut(band_rows * product.width).enumerate());
+    for_each_item(&mut bands, |(index, out)| {
+        let fill =
+            |out: &mut [T]| Band::fill(product, out, |band| band.add_own(*index * band_rows));
+        if out.len() > GRAIN_ELEMENTS {
+            return fill(out);
         }
         // Threads would contend for the cache lines at the ends of small bands.
         let mut private = Buffer::scratch(out.len());
-        fill_band(product, *band * band_rows, &mut private);
+        fill(&mut private);
         out.copy_from_slice(&private);
     });
 }
 
-fn fill_band<T: Real>(product: Product<T>, first_row: usize, out: &mut [T]) {
-    let Product { cpu, x, width, sources, targets, weights, has_wide_totals } = product;
-    let (rows, mut own) = (out.len() / width, [0; BLOCK]);
-    let row_of = |entry: usize| (targets[entry] as usize).wrapping_sub(first_row);
-    let mut totals = has_wide_totals.then(|| ScatterTotals::new(rows, width));
-    out.fill(T::ZERO);
-    vectorized!(cpu, |_| for entries in pieces(0..targets.len(), BLOCK) {
-        // A branch here would be mispredicted.
-        let mut count = 0;
-        for entry in entries {
-            own[count] = entry;
-            count += usize::from(row_of(entry) < rows);
+/// Some rows of the result, while their terms are added.
+struct Band<'a, T> {
+    product: Product<'a, T>,
+    sums: &'a mut [T],
+    totals: Option<ScatterTotals>,
+}
+
+impl<'a, T: Real> Band<'a, T> {
+    fn fill(product: Product<'a, T>, sums: &'a mut [T], add_entries: impl FnOnce(&mut Self)) {
+        let (rows, width) = (sums.len() / product.width, product.width);
+        let totals = product.has_wide_totals.then(|| ScatterTotals::new(rows, width));
+        sums.fill(T::ZERO);
+        let mut band = Self { product, sums, totals };
+        add_entries(&mut band);
+        if let Some(totals) = band.totals {
+            totals.finish(band.sums);
         }
-        let own = &own[..count];
-        for (index, &entry) in own.iter().enumerate() {
-            if let Some(&next) = own.get(index + LOOKAHEAD) {
-                prefetch_row(out, row_of(next), width);
-                prefetch_row(x, sources[next] as usize, width);
+    }
+
+    /// For a band that is the whole result.
+    fn add_all(&mut self) {
+        let (product, sums, totals) = (self.product, &mut *self.sums, &mut self.totals);
+        let rows = product.targets.iter().map(|&target| target as usize).enumerate();
+        vectorized!(product.cpu, |_| if product.width == 1 {
+            for (entry, row) in rows {
+                add(Product { width: 1, ..product }, [entry, row], sums, totals);
             }
-            let sums = &mut out[row_of(entry) * width..][..width];
-            add_scaled(sums, weights[entry], &x[sources[entry] as usize * width..][..width]);
-            if let Some(totals) = &mut totals {
-                totals.count(row_of(entry), sums);
+        } else {
+            for (entry, row) in rows {
+                add(product, [entry, row], sums, totals);
             }
-        }
-    });
+        });
+    }
+
+    fn add_own(&mut self, first_row: usize) {
+        let (product @ Product { cpu, x, width, sources, targets, .. }, sums, totals) =
+            (self.product, &mut *self.sums, &mut self.totals);
+        let (rows, lookahead) = (sums.len() / width, lookahead::<T>(width));
+        // The entries that have been picked and not yet added, each with its row.
+        let (mut queue, mut queued) = (vec![[0; 2]; BATCH + lookahead], 0);
+        vectorized!(cpu, |_| for entries in pieces(0..targets.len(), BATCH) {
+            let is_last = entries.end == targets.len();
+            prefetch(targets.as_ptr().wrapping_add(entries.start + 4 * BATCH), BATCH);
+            // A branch here would be mispredicted.
+            let mut count = queued;
+            for (entry, &target) in entries.clone().zip(&targets[entries]) {
+                let row = (target as usize).wrapping_sub(first_row);
+                queue[count] = [entry, row];
+                count += usize::from(row < rows);
+            }
+            let ready = if is_last { count } else { count.saturating_sub(lookahead) };
+            let own = &queue[..count];
+            for (index, &next) in own[..ready].iter().enumerate() {
+                if let Some(&[entry, row]) = own.get(index + lookahead) {
+                    prefetch_row(sums, row, width);
+                    prefetch_row(x, sources[entry] as usize, width);
+                    if let Some(totals) = totals {
+                        totals.prefetch(row);
+                    }
+                }
+                add(product, next, sums, totals);
+            }
+            queue.copy_within(ready..count, 0);
+            queued = count - ready;
+        });
+    }
+}
+
+#[inline(always)]
+fn add<T: Real>(
+    Product { x, width, sources, weights, .. }: Product<T>,
+    [entry, row]: [usize; 2],
+    sums: &mut [T],
+    totals: &mut Option<ScatterTotals>,
+) {
+    let sums = &mut sums[row * width..][..width];
+    add_scaled(sums, weights[entry], &x[sources[entry] as usize * width..][..width]);
     if let Some(totals) = totals {
-        totals.finish(out);
+        totals.count(row, sums);
     }
 }
 
@@ -77,6 +143,8 @@ fn add_scaled<T: Real>(sums: &mut [T], weight: T, row: &[T]) {
         }
         (other_sums, rest)
     }
-    let rest = blocks::<T, 4>(blocks::<T, 16>((sums, row), weight), weight);
-    blocks::<T, 1>(rest, weight);
+    let rest = blocks::<T, 8>((sums, row), weight);
+    if !rest.0.is_empty() {
+        blocks::<T, 1>(blocks::<T, 4>(rest, weight), weight);
+    }
 }
