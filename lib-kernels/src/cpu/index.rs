@@ -1,5 +1,6 @@
 //! Reading, writing and adding at indices.
 
+use std::mem::replace;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -10,7 +11,7 @@ use super::scalar::Scalar;
 use super::simd::{Cpu, vectorized};
 use super::tuning::{GRAIN_ELEMENTS, LONG_SCATTER};
 use crate::error::{Error, Result};
-use crate::ir::layout::split_at_axis;
+use crate::ir::layout::{Layout, split_at_axis};
 use crate::ir::program::Write;
 use crate::memory::buffer::Buffer;
 use crate::memory::storage::View;
@@ -113,8 +114,12 @@ pub fn gather<T: Scalar>(x: View<T>, index: View<i64>, axis: usize) -> Result<Bu
     let (len, mut out) = (x.shape()[axis], Buffer::new(index.layout.len())?);
     let indices = Indices::new(index, axis, len)?;
     if x.layout.contiguous_range().is_none() && out.len() < x.layout.len() / MIN_UNREAD_RATIO {
-        let layout = x.layout.coalesced();
-        indices.fill(&mut out, len, |start, out| read(x.data, &layout, start, out));
+        if indices.inner == 1 {
+            gather_strided_lines(x, &indices, axis, &mut out);
+        } else {
+            let layout = x.layout.coalesced();
+            indices.fill(&mut out, len, |start, out| read(x.data, &layout, start, out));
+        }
     } else {
         let x = RowMajor::new(x)?;
         if indices.inner == 1 {
@@ -140,6 +145,27 @@ fn gather_lines<T: Scalar>(x: &[T], indices: &Indices, len: usize, out: &mut [T]
             own.iter_mut().zip(values).for_each(|(out, &index)| *out = line[index as usize]);
             (start, values, out, left) = (start + len, &values[own.len()..], rest, count);
         }
+    });
+}
+
+/// The same from an array of any layout, such as a tile's transposed logits.
+fn gather_strided_lines<T: Scalar>(x: View<T>, indices: &Indices, axis: usize, out: &mut [T]) {
+    // Each element of the result is given the position of its line's start.
+    let (mut shape, mut strides) = (x.layout.shape.clone(), x.layout.strides.clone());
+    shape[axis] = indices.count;
+    let stride = replace(&mut strides[axis], 0);
+    let starts = Layout::new(shape, strides, x.layout.offset).coalesced();
+    let step = starts.strides[starts.strides.len() - 1];
+    for_each_chunk(out, 1, GRAIN_ELEMENTS / 2, |range, out| {
+        let values = &indices.values[range.clone()];
+        starts.for_each_run(range, |first, done, count| {
+            for (i, (out, &index)) in
+                out[done..][..count].iter_mut().zip(&values[done..]).enumerate()
+            {
+                *out =
+                    x.data[first.wrapping_add_signed(i as isize * step + index as isize * stride)];
+            }
+        });
     });
 }
 

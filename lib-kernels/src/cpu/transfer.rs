@@ -40,7 +40,7 @@ pub fn transfer(cpu: Cpu, from: Operand, out: SliceMut, to: &Layout, write: Writ
         && !dtype.is_half()
         && is_transposing
         && write == Write::Replace
-        && plane.size.iter().all(|&len| len >= MAX_LANES)
+        && plane.size.iter().all(|&len| len >= cpu.vector_len::<f32>())
     {
         return with_float!(dtype, T => {
             let (x, out) = (from.typed::<T>().data, out.typed());
