@@ -9,7 +9,7 @@ use crate::cpu::ranges::pieces;
 use crate::cpu::scalar::Real;
 use crate::cpu::simd::vector::*;
 use crate::cpu::simd::vectorized;
-use crate::cpu::tuning::MAX_LANES;
+use crate::cpu::tuning::padded_row_len;
 use crate::error::Result;
 use crate::memory::buffer::Buffer;
 use crate::memory::storage::View;
@@ -46,9 +46,11 @@ pub fn backward<T: Real>(
         y: RowMajor::new(y)?,
         statistics: RowMajor::new(statistics)?,
         dy: RowMajor::new(dy)?,
-        over_width: [width, outputs].map(|len| Depths::new(len, len, [1, QUERIES])),
+        over_width: [width, outputs]
+            .map(|len| Depths::new(len, len, [1, attention.cpu.tile_width::<T>()])),
         over_keys: Depths::new(keys, KEYS, [width, QUERIES]),
-        over_queries: [width, outputs].map(|len| Depths::new(queries, QUERIES, [1, padded(len)])),
+        over_queries: [width, outputs]
+            .map(|len| Depths::new(queries, QUERIES, [1, padded::<T>(len)])),
     };
     let mut dq = Buffer::new(attention.q.len())?;
     let (mut dk, mut dv) = (Buffer::zeros(attention.k.len())?, Buffer::zeros(attention.v.len())?);
@@ -63,12 +65,12 @@ pub fn backward<T: Real>(
 }
 
 /// The microkernel reads rows in whole vectors.
-fn padded(width: usize) -> usize {
-    width.next_multiple_of(MAX_LANES)
+fn padded<T>(width: usize) -> usize {
+    padded_row_len(width, size_of::<T>())
 }
 
 fn pack_rows<T: Real>(rows: &[T], width: usize, factor: T, out: &mut [T]) {
-    for (row, out) in rows.chunks_exact(width).zip(out.chunks_exact_mut(padded(width))) {
+    for (row, out) in rows.chunks_exact(width).zip(out.chunks_exact_mut(padded::<T>(width))) {
         out.iter_mut().zip(row).for_each(|(out, &x)| *out = factor * x);
     }
 }
@@ -83,15 +85,15 @@ impl<T: Real> Backward<'_, T> {
         };
         let [mut q_columns, mut dy_columns, mut dq_columns] = [width, outputs, width].map(block);
         let [mut q_rows, mut dy_rows, mut weights, mut slopes] =
-            [padded(width), padded(outputs), KEYS, KEYS].map(block);
+            [padded::<T>(width), padded::<T>(outputs), KEYS, KEYS].map(block);
         for (own, dq) in pieces(0..attention.queries, QUERIES).zip(dq.chunks_mut(QUERIES * width)) {
             let q = attention.query_rows(&attention.q, width, head, &own);
             let [y, dy] =
                 [&self.y, &self.dy].map(|all| attention.query_rows(all, outputs, head, &own));
             let columns =
                 Columns::new(attention.query_rows(&self.statistics, 2, head, &own), y, dy, outputs);
-            pack_columns(q, width, scale, &mut q_columns);
-            pack_columns(dy, outputs, T::ONE, &mut dy_columns);
+            pack_columns(cpu, q, width, scale, &mut q_columns);
+            pack_columns(cpu, dy, outputs, T::ONE, &mut dy_columns);
             pack_rows(q, width, scale, &mut q_rows);
             pack_rows(dy, outputs, T::ONE, &mut dy_rows);
             dq_columns.fill(T::ZERO);

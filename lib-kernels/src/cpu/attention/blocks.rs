@@ -3,10 +3,11 @@
 use std::ops::Range;
 
 use super::Attention;
-use crate::cpu::gemm::microkernel::{Factors, Terms, multiply};
+use crate::cpu::gemm::microkernel::{Factors, Terms, multiply_narrow};
 use crate::cpu::ranges::pieces;
 use crate::cpu::scalar::Real;
 use crate::cpu::shared::Block;
+use crate::cpu::simd::Cpu;
 use crate::ir::program::Write;
 
 /// A block of scores, with its gradient, fits in the L1 cache. A row of queries is whole vectors of any length.
@@ -37,15 +38,23 @@ pub struct Place {
     pub keys: Range<usize>,
 }
 
-/// Writes rows of `width` elements as the columns of a block, times a factor. The columns after them get zeros.
-pub fn pack_columns<T: Real>(rows: &[T], width: usize, factor: T, block: &mut [T]) {
+/// Writes rows of `width` elements as columns, times a factor, in panels as wide as a register tile. The
+/// columns after them get zeros.
+pub fn pack_columns<T: Real>(cpu: Cpu, rows: &[T], width: usize, factor: T, block: &mut [T]) {
+    let tile = cpu.tile_width::<T>();
     block.fill(T::ZERO);
-    for (query, row) in rows.chunks_exact(width).enumerate() {
-        block[query..].iter_mut().step_by(QUERIES).zip(row).for_each(|(out, &x)| *out = factor * x);
+    for (rows, panel) in rows.chunks(tile * width).zip(block.chunks_exact_mut(tile * width)) {
+        for (query, row) in rows.chunks_exact(width).enumerate() {
+            panel[query..]
+                .iter_mut()
+                .step_by(tile)
+                .zip(row)
+                .for_each(|(out, &x)| *out = factor * x);
+        }
     }
 }
 
-/// The inverse of `pack_columns`, with a factor for each column.
+/// Writes a block's columns as rows of `width` elements, with a factor for each.
 pub fn unpack_columns<T: Real>(
     block: &[T],
     width: usize,
@@ -57,6 +66,22 @@ pub fn unpack_columns<T: Real>(
         row.iter_mut()
             .zip(block[query..].iter().step_by(QUERIES))
             .for_each(|(out, &x)| *out = factor * x);
+    }
+}
+
+/// Computes a product one register tile's columns at a time, which so stay in the L1 cache. A strip of
+/// the right factor begins at its first column times `column_stride`.
+fn by_strips<T: Real>(
+    cpu: Cpu,
+    factors: Factors<T>,
+    [row_stride, column_stride]: [usize; 2],
+    c: &mut Block<T>,
+    write: Write,
+) {
+    let [rows, columns] = c.size();
+    for strip in pieces(0..columns, cpu.tile_width::<T>()) {
+        let factors = Factors { b: &factors.b[strip.start * column_stride..], ..factors };
+        multiply_narrow(cpu, factors, row_stride, &mut c.part(0..rows, strip), write);
     }
 }
 
@@ -154,7 +179,7 @@ impl<T: Real> Attention<'_, T> {
     ) {
         let mut out = Block::new(block, [rows.len() / width, QUERIES], QUERIES);
         let factors = Factors { a: rows, b: columns, terms: depths.of(width) };
-        multiply(self.cpu, factors, |key| key * width, &mut out, Write::Replace);
+        by_strips(self.cpu, factors, [width, width], &mut out, Write::Replace);
     }
 
     /// Adds to each column of `sums` the keys' rows, weighted by that column of a block.
@@ -167,10 +192,10 @@ impl<T: Real> Attention<'_, T> {
         sums: &mut [T],
     ) {
         let factors = Factors { a: rows, b: block, terms: depths.of(rows.len() / width) };
-        multiply(
+        by_strips(
             self.cpu,
             factors,
-            |feature| feature,
+            [1, 1],
             &mut Block::new(sums, [width, QUERIES], QUERIES),
             Write::Add,
         );
@@ -187,10 +212,10 @@ impl<T: Real> Attention<'_, T> {
     ) {
         let factors = Factors { a: block, b: rows, terms: depths.of(count) };
         let keys = sums.len() / width;
-        multiply(
+        by_strips(
             self.cpu,
             factors,
-            |key| key * QUERIES,
+            [QUERIES, 1],
             &mut Block::new(sums, [keys, width], width),
             Write::Add,
         );

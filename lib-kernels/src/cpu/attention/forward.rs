@@ -19,8 +19,10 @@ pub fn forward<T: Real>(attention: &Attention<T>) -> Result<[Buffer<T>; 2]> {
     let Attention { heads, queries, keys, width, outputs, .. } = *attention;
     let (mut y, mut statistics) =
         (Buffer::new(heads * queries * outputs)?, Buffer::new(heads * queries * 2)?);
-    let depths =
-        [Depths::new(width, width, [1, QUERIES]), Depths::new(keys, KEYS, [outputs, QUERIES])];
+    let depths = [
+        Depths::new(width, width, [1, attention.cpu.tile_width::<T>()]),
+        Depths::new(keys, KEYS, [outputs, QUERIES]),
+    ];
     let mut tasks = Vec::new();
     for (head, (y, statistics)) in
         y.chunks_mut(queries * outputs).zip(statistics.chunks_mut(queries * 2)).enumerate()
@@ -59,7 +61,7 @@ fn attend<T: Real>(
         Buffer::aligned((width + outputs + KEYS) * QUERIES).expect("a few blocks fit in memory");
     let (queries, rest) = scratch.split_at_mut(width * QUERIES);
     let (sums, scores) = rest.split_at_mut(outputs * QUERIES);
-    pack_columns(attention.query_rows(&attention.q, width, head, &own), width, scale, queries);
+    pack_columns(cpu, attention.query_rows(&attention.q, width, head, &own), width, scale, queries);
     sums.fill(T::ZERO);
     let lowest = T::from_f64(f64::NEG_INFINITY);
     let mut running = Running { peaks: [lowest; QUERIES], totals: [T::ZERO; QUERIES] };
