@@ -6,22 +6,25 @@
 //! A value may be computed again in another loop's body, and [must have the same bits](crate::repeats)
 //! there. So the choice is made for the whole function, and for all products of one size together.
 
-use std::ops::RangeInclusive;
-
 use luxel_core::DType;
 use luxel_core::internal::tuning::{LONG_DEPTH, WIDE_SIDE};
-use luxel_core::internal::{Primitive, Processor, Trips};
+use luxel_core::internal::{Binary, Primitive, Processor, Trips};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::dataflow::{Arguments, Dataflow, Id, Node, Opcode};
 use crate::products::{Place, is_small_product, product_size};
-use crate::scans::{ScanGraph, in_bodies, movable};
+use crate::scans::{ScanGraph, hoist_invariants, in_bodies, movable};
+use crate::tile::TiledLoop;
 
 /// Fewer products would not repay the packing.
 const MIN_PRODUCTS: usize = 16;
 
-/// One row only streams the weight, and many rows can afford to pack it for themselves.
-const ROWS: RangeInclusive<usize> = 2..=128;
+/// More rows can afford to pack the weight for themselves.
+const MAX_ROWS: usize = 128;
+
+/// The kernel of a small product, or of a tile's, is as fast on more rows or on a smaller weight.
+const MAX_SMALL_ROWS: usize = 16;
+const MIN_SMALL_BYTES: usize = 256 << 10;
 
 /// A function has no panels if those of its reused weights would take more memory than this.
 const MAX_BYTES: usize = 128 << 20;
@@ -29,28 +32,35 @@ const MAX_BYTES: usize = 128 << 20;
 /// A product's rows, columns and terms, and its type.
 type Size = ([usize; 3], DType);
 
-/// A loop's weights are packed in its body, and `hoist` then moves that out.
-pub fn pack_reused_weights(graph: Dataflow) -> Dataflow {
-    let mut reuse = Reuse::default();
-    reuse.survey(&graph, &vec![1; graph.nodes.len()]);
-    match Processor::detect().panel_bytes {
-        Some(panel_bytes) if !reuse.sizes.is_empty() && reuse.bytes <= MAX_BYTES => {
-            with_panels(&graph, &reuse.sizes, panel_bytes)
+/// A loop's weights are packed in its body, and `hoist` then moves that out. Each tile packs its own.
+pub fn pack_reused_weights(graph: Dataflow, loops: &mut [TiledLoop]) -> Dataflow {
+    if !Processor::detect().reads_panels {
+        return graph;
+    }
+    if let Some(sizes) = Reuse::in_graphs(loops.iter().flat_map(|x| &x.bodies), Place::Tile) {
+        for body in loops.iter_mut().flat_map(|x| &mut x.bodies) {
+            *body = hoist_invariants(with_panels(body, &sizes, Place::Tile));
         }
-        _ => graph,
+    }
+    match Reuse::in_graphs([&graph], Place::Cpu) {
+        Some(sizes) => with_panels(&graph, &sizes, Place::Cpu),
+        None => graph,
     }
 }
 
 /// A product's size and which of its factors are transposed, if it could read panels.
-fn as_candidate(graph: &Dataflow, node: &Node) -> Option<(Size, [bool; 2])> {
+fn as_candidate(graph: &Dataflow, node: &Node, place: Place) -> Option<(Size, [bool; 2])> {
     let (Opcode::Primitive(Primitive::MatMul { transposed })
     | Opcode::Biased(Primitive::MatMul { transposed })) = node.op
     else {
         return None;
     };
     let (size @ [m, n, k], dtype) = (product_size(graph, node)?, node.spec.dtype);
-    let fits = ROWS.contains(&m) && n >= WIDE_SIDE && k <= LONG_DEPTH;
-    (fits && dtype.is_float() && !is_small_product(graph, node, Place::Cpu))
+    let gains = match is_small_product(graph, node, place) {
+        true => m <= MAX_SMALL_ROWS && n.saturating_mul(k) >= MIN_SMALL_BYTES / dtype.size(),
+        false => m <= MAX_ROWS,
+    };
+    (gains && n >= WIDE_SIDE && k <= LONG_DEPTH && dtype.is_float())
         .then_some(((size, dtype), transposed))
 }
 
@@ -67,20 +77,34 @@ struct Reuse {
 }
 
 impl Reuse {
+    /// The sizes whose products read panels, if there are any.
+    fn in_graphs<'a>(
+        graphs: impl IntoIterator<Item = &'a Dataflow>,
+        place: Place,
+    ) -> Option<FxHashSet<Size>> {
+        let mut reuse = Self::default();
+        graphs
+            .into_iter()
+            .for_each(|graph| reuse.survey(graph, &vec![1; graph.nodes.len()], place));
+        (!reuse.sizes.is_empty() && reuse.bytes <= MAX_BYTES).then_some(reuse.sizes)
+    }
+
     /// `runs` tells, for each node, how many runs of this graph can share one copy of it.
-    fn survey(&mut self, graph: &Dataflow, runs: &[usize]) {
+    fn survey(&mut self, graph: &Dataflow, runs: &[usize], place: Place) {
         let mut products = FxHashMap::<(Id, bool), Vec<Size>>::default();
         for (_, node) in live_nodes(graph) {
             if let Some(scan) = node.scan() {
                 let arguments = Vec::from_iter(node.arguments.iter().map(|&x| runs[x]));
-                self.survey(&scan.body, &runs_in_body(scan, &arguments));
-            } else if let Some((size, [_, is_transposed])) = as_candidate(graph, node) {
+                self.survey(&scan.body, &runs_in_body(scan, &arguments), place);
+            } else if let Some((size, [_, is_transposed])) = as_candidate(graph, node, place) {
                 let weight = graph.unfenced(node.arguments[1]);
                 products.entry((weight, is_transposed)).or_default().push(size);
             }
         }
         for ((weight, _), sizes) in products {
-            if sizes.len().saturating_mul(runs[weight]) >= MIN_PRODUCTS {
+            // Tiles share one copy of a weight, unless it is a loop's.
+            let is_shared = place == Place::Tile && runs[weight] == 1;
+            if !is_shared && sizes.len().saturating_mul(runs[weight]) >= MIN_PRODUCTS {
                 let bytes = graph[weight].len().saturating_mul(graph[weight].spec.dtype.size());
                 self.bytes = self.bytes.saturating_add(bytes);
                 self.sizes.extend(sizes);
@@ -107,24 +131,29 @@ fn runs_in_body(scan: &ScanGraph, arguments: &[usize]) -> Vec<usize> {
     runs
 }
 
-fn with_panels(old: &Dataflow, sizes: &FxHashSet<Size>, panel_bytes: usize) -> Dataflow {
+fn with_panels(old: &Dataflow, sizes: &FxHashSet<Size>, place: Place) -> Dataflow {
     let (mut graph, mut ids) = (Dataflow::default(), vec![0; old.nodes.len()]);
     for (id, node) in live_nodes(old) {
         let mut arguments: Arguments = node.arguments.iter().map(|&x| ids[x]).collect();
-        ids[id] = match as_candidate(old, node).filter(|(size, _)| sizes.contains(size)) {
-            Some((([_, columns, depth], dtype), transposed)) => {
+        ids[id] = match as_candidate(old, node, place).filter(|(size, _)| sizes.contains(size)) {
+            Some((([rows, columns, depth], dtype), transposed)) => {
                 arguments[1] = graph.unfenced(arguments[1]);
                 for side in [0, 1].into_iter().filter(|&side| transposed[side]) {
                     arguments[side] = graph.permute(arguments[side], &[1, 0]);
                 }
-                let width = panel_bytes / dtype.size();
+                let width = Processor::detect().panel_bytes(rows) / dtype.size();
                 let spec = graph.spec_with(arguments[1], &[columns.div_ceil(width), depth, width]);
                 arguments[1] = graph.push(Opcode::Panels, &[arguments[1]], spec);
-                graph.push(Opcode::PanelProduct, &arguments, node.spec.clone())
+                // A small product may have any addend, but this kernel takes one for each column.
+                let addend = (is_small_product(old, node, place) && arguments.len() > 2)
+                    .then(|| arguments.remove(2));
+                let product = graph.push(Opcode::PanelProduct, &arguments, node.spec.clone());
+                let add = Primitive::Binary(Binary::Add);
+                addend.map_or(product, |x| graph.apply(add, &[product, x], node.spec.clone()))
             }
             None => graph.copy(node, &arguments),
         };
     }
     graph.outputs = old.outputs.iter().map(|&id| ids[id]).collect();
-    in_bodies(graph, &mut |body, _| with_panels(&body, sizes, panel_bytes))
+    in_bodies(graph, &mut |body, _| with_panels(&body, sizes, place))
 }

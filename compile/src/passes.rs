@@ -51,7 +51,7 @@ const PASSES: [(&str, Pass); 12] = [
     ("products", |graph, unit| prepare_all_products(graph, unit.place(), &[])),
     ("panels", |graph, unit| match unit.place() {
         Place::Gpu | Place::Tile => graph,
-        Place::Cpu => pack_reused_weights(graph),
+        Place::Cpu => pack_reused_weights(graph, &mut unit.tables.loops),
     }),
     ("hoist", |graph, _| hoist_invariants(graph)),
 ];

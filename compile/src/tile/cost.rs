@@ -42,6 +42,9 @@ const REPEATED_BYTE: f64 = 0.0025;
 const REPEATED_BYTE_MISS: f64 = 0.0027;
 const WHOLE_WEIGHT_BYTE: f64 = 0.007;
 
+/// The least time for such a byte that misses the L2 cache. It is not of the fit, but from wide LSTMs on a Zen 3.
+const STREAMED_BYTE: f64 = 0.02;
+
 /// Packing a byte of a weight for the tiles, once in each call.
 const PACKED_BYTE: f64 = 0.055;
 
@@ -120,10 +123,12 @@ impl CostModel {
         let repeated_byte = REPEATED_BYTE
             + REPEATED_BYTE_MISS * weight_misses
             + MISSES[2] * self.miss_rate(2, fixed_bytes);
+        let work = load.repeated_bytes * repeated_byte + for_batch * rows as f64 / load.rows;
+        // A row or two have too little arithmetic to hide the reading of a weight far larger than the cache.
+        let streamed = load.repeated_bytes * self.miss_rate(1, load.weight_bytes / 2.0);
         let one_pass = load.kernels * TILE_KERNEL
             + load.window_kernels * WINDOW_KERNEL
-            + load.repeated_bytes * repeated_byte
-            + for_batch * rows as f64 / load.rows;
+            + work.max(streamed * STREAMED_BYTE * self.narrowness());
         one_pass * (1.0 + FORWARD_SHARE * (self.passes - 1) as f64)
     }
 

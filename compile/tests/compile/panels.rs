@@ -3,6 +3,7 @@
 use luxel_ad::*;
 use luxel_compile::{CompileOptions, Plan, compile};
 use luxel_core::internal::Processor;
+use luxel_core::internal::tuning::GRAIN_PRODUCTS;
 use luxel_core::{Result, Tensor, Tree};
 
 use crate::{assert_close, count, doubles};
@@ -31,6 +32,11 @@ fn rolled(at: &Layer, options: LoopOptions) -> Result<Tensor> {
     Ok(scan_with(|x, ()| Ok((advance(x, at), ())), &at[0], &(), options)?.0)
 }
 
+/// A body's lines are indented further.
+fn is_packing_in_a_body(line: &str) -> bool {
+    line.starts_with("    ") && line.contains("= panels")
+}
+
 /// Checks the values, their bits on other numbers of threads, and how many matrices are packed.
 #[track_caller]
 fn check<Y: Tree + Send + Sync + 'static>(
@@ -47,17 +53,9 @@ fn check<Y: Tree + Send + Sync + 'static>(
     assert_eq!(one?, five?);
     assert_close(&compiled.call(at)?, &expected);
     let plan = compiled.plan(at)?;
-    let packed = if Processor::detect().panel_bytes.is_some() { packed } else { 0 };
+    let packed = if Processor::detect().reads_panels { packed } else { 0 };
     assert_eq!(count(&plan, "= panels"), packed, "{plan}");
-    // A loop's body is indented further.
-    assert_eq!(
-        plan.to_string()
-            .lines()
-            .filter(|x| x.starts_with("    ") && x.contains("= panels"))
-            .count(),
-        0,
-        "{plan}"
-    );
+    assert!(!plan.to_string().lines().any(is_packing_in_a_body), "{plan}");
     Ok(plan)
 }
 
@@ -66,7 +64,10 @@ fn enough_steps_of_a_few_rows_share_one_copy() -> Result<()> {
     for (rows, width, steps, packed) in [
         (7, 301, 15, 0),
         (7, 301, 16, 1),
-        (1, 730, 16, 0),
+        (1, 730, 16, 1),
+        (1, 181, 16, 0),
+        (1, 182, 16, 1),
+        (4, 182, 16, 1),
         (2, 531, 16, 1),
         (128, 129, 16, 1),
         (129, 129, 16, 0),
@@ -74,7 +75,8 @@ fn enough_steps_of_a_few_rows_share_one_copy() -> Result<()> {
     ] {
         let at = layer(rows, width);
         let plan = check(move |at| Ok(unrolled(at, steps)), &at, packed)?;
-        assert!(packed == 0 || count(&plan, "elementwise") == 0, "it takes an epilogue: {plan}");
+        let has_epilogue = rows > 1 && rows * width * width >= 2 * GRAIN_PRODUCTS && packed > 0;
+        assert!(!has_epilogue || count(&plan, "elementwise") == 0, "no epilogue: {plan}");
         check(move |at| rolled(at, LoopOptions::new().steps(steps)), &at, packed)?;
     }
     Ok(())
@@ -115,6 +117,32 @@ fn the_factors_may_be_any_views() -> Result<()> {
         scan_steps(step, &x.transpose(), 16)
     };
     check(f, &layer(14, 203), 2).map(drop)
+}
+
+#[test]
+fn a_small_product_may_have_an_addend_for_each_row() -> Result<()> {
+    let f = |at: &Layer| {
+        let shift = at[0].slice(1, ..1);
+        scan_steps(|x: &Tensor| Ok(((x.matmul(&at[1]) + &shift).tanh(), ())), &at[0], 16)
+    };
+    check(f, &layer(3, 203), 1).map(drop)
+}
+
+/// The weight's gradient over a tile's steps is also large enough to be copied in parts.
+#[test]
+fn each_tile_packs_the_weight_of_its_loop() -> Result<()> {
+    let loss = |at: &Layer| Ok((rolled(at, LoopOptions::new().steps(200))?.square().sum(..), ()));
+    let compiled = compile(move |at: &Layer| value_and_grad(loss, at));
+    // Which batches are tiled depends on the processor.
+    let mut packs_in_a_tile = false;
+    for rows in [2, 7, 24] {
+        let at = layer(rows, 190);
+        let plan = compiled.plan(&at)?;
+        packs_in_a_tile |= plan.to_string().lines().any(is_packing_in_a_body);
+        assert_close(&compiled.call(&at)?, &value_and_grad(loss, &at)?);
+    }
+    assert_eq!(packs_in_a_tile, Processor::detect().reads_panels);
+    Ok(())
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use super::simd::{Cpu, InstructionSet};
-use super::tuning::MAX_PANEL_BYTES;
+use super::tuning::{LOW_ROWS, MAX_PANEL_BYTES};
 
 /// Always the first core's, so that a processor with two kinds of core gives one answer.
 const CACHE_FOLDER: &str = "/sys/devices/system/cpu/cpu0/cache";
@@ -20,8 +20,9 @@ pub struct Processor {
     /// The bytes of the L1 data cache, the L2 cache and the last-level cache.
     pub caches: [usize; 3],
     pub vector_bytes: usize,
-    /// The width of a packed weight's panels. It is `None` where a library does the large products.
-    pub panel_bytes: Option<usize>,
+    /// Whether its products gain from a weight in panels. A library does the large ones elsewhere.
+    pub reads_panels: bool,
+    tile_bytes: usize,
 }
 
 impl Processor {
@@ -30,9 +31,18 @@ impl Processor {
             LazyLock::new(|| read_caches(Path::new(CACHE_FOLDER)).unwrap_or(USUAL_CACHES));
         let cpu = Cpu::new();
         let vector_bytes = cpu.vector_len::<u8>();
-        let panel_bytes = (cpu.instruction_set() != InstructionSet::Portable)
-            .then(|| (cpu.max_vectors() * vector_bytes).min(MAX_PANEL_BYTES));
-        Self { caches: *CACHES, vector_bytes, panel_bytes }
+        let reads_panels = cpu.instruction_set() != InstructionSet::Portable;
+        Self {
+            caches: *CACHES,
+            vector_bytes,
+            reads_panels,
+            tile_bytes: cpu.max_vectors() * vector_bytes,
+        }
+    }
+
+    /// The width of the panels that a product of so many rows reads.
+    pub fn panel_bytes(self, rows: usize) -> usize {
+        if rows <= LOW_ROWS { 4 * self.vector_bytes } else { self.tile_bytes.min(MAX_PANEL_BYTES) }
     }
 }
 

@@ -27,6 +27,10 @@ pub const REDUCTION_FAN: usize = 32;
 /// The rows of the microkernel's register tile.
 pub const TILE_ROWS: usize = 6;
 
+/// Up to this many rows, a register tile is four vectors wide on every instruction set. A narrower one
+/// would keep too few sums in flight.
+pub const LOW_ROWS: usize = 3;
+
 /// The rows of a product that are finished together, while they are in cache.
 pub const BAND_ROWS: usize = 8 * TILE_ROWS;
 

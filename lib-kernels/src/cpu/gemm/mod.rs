@@ -265,7 +265,7 @@ fn products<T: Real>(
                     Method::Strips(kernels) => worker.strip(a, b, kernels, k, block, channels),
                     Method::Dots => dots::multiply(cpu, a, b, k, block),
                     Method::OneRow => one_row::multiply(cpu, a, b, k, block),
-                    Method::Transposed => transposed::multiply(cpu, a, b, k, block),
+                    Method::Transposed => transposed::multiply(cpu, a, b, k, block, Write::Replace),
                     Method::Library => library::multiply(a, b, k, block),
                 }
             });

@@ -1,10 +1,11 @@
-//! Sums of products whose operands are in cache, on one thread and without allocating.
+//! Sums of products whose operands are in cache, on one thread.
 
 use std::hint::black_box;
 
 use super::microkernel::{add_products, store};
 use super::pack::{Matrix, pack, packed_width};
 use super::small_dots::{DOT_ROWS, by_dots, dots_are_faster};
+use super::transposed;
 use crate::cpu::bounds::extent;
 use crate::cpu::long_sum::{Totals, is_long};
 use crate::cpu::map::machine::load;
@@ -13,17 +14,16 @@ use crate::cpu::scalar::Real;
 use crate::cpu::shared::Block;
 use crate::cpu::simd::vector::*;
 use crate::cpu::simd::{Cpu, Needs, vectorized};
-use crate::cpu::tuning::{LONG_SMALL_DEPTH, MAX_LANES, STRIP_DEPTH, TILE_ROWS, TRANSPOSED_DEPTH};
+use crate::cpu::tuning::{
+    LONG_DEPTH, LONG_SMALL_DEPTH, LOW_ROWS, MAX_LANES, STRIP_DEPTH, TILE_ROWS, TRANSPOSED_COLUMNS,
+    TRANSPOSED_DEPTH,
+};
 use crate::error::Result;
 use crate::ir::program::Write;
 use crate::memory::storage::Slot;
 
 /// Enough rows to pay for transposing a column, one element at a time.
 const MANY_ROWS: usize = 32;
-
-/// Up to this many rows, a register tile is four vectors wide on every instruction set. A narrower one
-/// would keep too few sums in flight.
-const LOW_ROWS: usize = 3;
 
 /// The product of `depth` columns of `a` and rows of `b`, which are at least one.
 #[derive(Clone, Copy)]
@@ -42,6 +42,17 @@ pub fn multiply<T: Real>(
     mut write: Write,
     scratch: &mut Slot,
 ) -> Result<()> {
+    // A weight's gradient over a tile's many steps is too large for the cache.
+    if let (&[Term { a, b, depth }], None, [m, n]) = (terms, bias, c.size())
+        && transposed::is_faster(a, [m, n, depth])
+        && depth <= LONG_DEPTH
+    {
+        for columns in pieces(0..n, TRANSPOSED_COLUMNS) {
+            let b = b.from(0, columns.start);
+            transposed::multiply(cpu, a, b, depth, &mut c.part(0..m, columns), write);
+        }
+        return Ok(());
+    }
     if terms.iter().any(|term| is_long(T::DTYPE, term.depth, LONG_SMALL_DEPTH)) {
         return multiply_in_pieces(cpu, terms, bias, c, write, scratch);
     }
@@ -154,7 +165,7 @@ fn multiply_in_pieces<T: Real>(
 }
 
 /// Each `b` can be read in whole vectors.
-fn by_tiles<T: Real>(
+pub(super) fn by_tiles<T: Real>(
     cpu: Cpu,
     terms: &[Term<T>],
     bias: Option<Matrix<T>>,

@@ -24,8 +24,15 @@ pub fn is_faster<T>(a: Matrix<T>, [m, n, k]: [usize; 3]) -> bool {
         && m.saturating_mul(k) >= MIN_TRANSPOSED_BYTES / size_of::<T>()
 }
 
-/// Sets `c` to the product of the first `k` columns of `a` and rows of `b`.
-pub fn multiply<T: Real>(cpu: Cpu, a: Matrix<T>, b: Matrix<T>, k: usize, c: &mut Block<T>) {
+/// Writes to `c` the product of the first `k` columns of `a` and rows of `b`.
+pub fn multiply<T: Real>(
+    cpu: Cpu,
+    a: Matrix<T>,
+    b: Matrix<T>,
+    k: usize,
+    c: &mut Block<T>,
+    write: Write,
+) {
     let ([m, n], most) = (c.size(), k.min(STRIP_DEPTH));
     let width = packed_width::<T>(cpu, n).min(cpu.tile_width::<T>());
     let (row_len, padded) = (padded_row_len(most, size_of::<T>()), n.next_multiple_of(width));
@@ -38,7 +45,7 @@ pub fn multiply<T: Real>(cpu: Cpu, a: Matrix<T>, b: Matrix<T>, k: usize, c: &mut
             pack(cpu, b.from(0, columns.start), [depth, columns.len()], panel, width);
         }
         let b = Packed::of_panels(cpu, &*panels, [depth, width], 1);
-        let write = if terms.start == 0 { Write::Replace } else { Write::Add };
+        let write = if terms.start == 0 { write } else { Write::Add };
         for rows in pieces(0..m, BAND_ROWS) {
             pack(cpu, a.from(rows.start, 0), [rows.len(), depth], band, row_len);
             let a = Matrix { data: band, row_stride: row_len, column_stride: 1 };

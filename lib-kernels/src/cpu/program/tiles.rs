@@ -155,7 +155,10 @@ fn add_chunks<'a, T: Scalar>(
 fn padded_slots(program: &Program, sums: usize) -> Result<Vec<Slot>> {
     let mut is_padded = Vec::from_iter((0..program.slots.len()).map(|slot| slot >= sums));
     for Instruction { kernel, outputs, .. } in &program.instructions {
-        if !matches!(kernel, Kernel::Map(_) | Kernel::Products(_) | Kernel::Copy(..)) {
+        if !matches!(
+            kernel,
+            Kernel::Map(_) | Kernel::Products(_) | Kernel::PanelProduct(_) | Kernel::Copy(..)
+        ) {
             outputs.iter().for_each(|&slot| is_padded[slot] = false);
         }
     }
