@@ -250,6 +250,9 @@ fn a_sum_of_gathered_rows_is_fused_and_still_checks_its_indices() -> Result<()> 
     assert_eq!(sums.call(&valid)?, stack([x.at(0, 0), x.at(0, 1) + x.at(0, 2)], 0));
     assert_refused(sums.call(&given(&[2, 3, 1], &[1, 0, 1])), ErrorKind::Index, "index 3 is out");
     assert_refused(sums.call(&given(&[2, 0, 1], &[1, -1, 1])), ErrorKind::Index, "index -1 is out");
+    // Of sorted targets, only the ends are checked.
+    assert_refused(sums.call(&given(&[2, 0, 1], &[-1, 0, 1])), ErrorKind::Index, "index -1 is out");
+    assert_refused(sums.call(&given(&[2, 0, 1], &[0, 2, 3])), ErrorKind::Index, "index 2 is out");
     Ok(())
 }
 

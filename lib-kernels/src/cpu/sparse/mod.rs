@@ -32,6 +32,20 @@ struct Product<'a, T> {
     has_wide_totals: bool,
 }
 
+impl<T> Product<'_, T> {
+    /// Runs `work`, which must be inlined. The narrowest rows get copies of it with a constant width, since
+    /// their loops would take longer than their arithmetic.
+    #[inline(always)]
+    fn specialised(self, work: impl FnOnce(Self)) {
+        match self.width {
+            1 => work(Self { width: 1, ..self }),
+            2 => work(Self { width: 2, ..self }),
+            3 => work(Self { width: 3, ..self }),
+            _ => work(self),
+        }
+    }
+}
+
 /// Sets `out[targets[e], :]` to the sum of `weights[e] · x[sources[e], :]`. `out` has at least one element.
 pub fn sparse_product<T: Real>(
     cpu: Cpu,
@@ -41,13 +55,20 @@ pub fn sparse_product<T: Real>(
     out: &mut [T],
 ) -> Result<()> {
     let width = x.shape()[1];
+    let rows = out.len() / width;
     let (sources, targets) = (&RowMajor::new(sources)?[..], &RowMajor::new(targets)?[..]);
     check_indices(sources, 0, x.shape()[0]).map_err(|error| error.during("gather"))?;
-    check_indices(targets, 0, out.len() / width).map_err(|error| error.during("scatter_add"))?;
+    let is_sorted = all_in_parts(targets.len(), |part| {
+        let targets = &targets[part.start.max(1) - 1..part.end];
+        targets[0] >= 0 && targets.is_sorted() && targets[targets.len() - 1] < rows as i64
+    });
+    if !is_sorted {
+        check_indices(targets, 0, rows).map_err(|error| error.during("scatter_add"))?;
+    }
     let (x, weights) = (&RowMajor::new(x)?[..], &RowMajor::new(weights)?[..]);
     let has_wide_totals = is_long(T::DTYPE, targets.len(), LONG_SCATTER);
     let product = Product { cpu, x, width, sources, targets, weights, has_wide_totals };
-    if all_in_parts(targets.len(), |part| targets[part.start.max(1) - 1..part.end].is_sorted()) {
+    if is_sorted {
         sorted::multiply(product, out);
     } else {
         unsorted::multiply(product, out);

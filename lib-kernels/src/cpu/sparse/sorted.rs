@@ -15,10 +15,10 @@ pub(super) fn multiply<T: Real>(product: Product<T>, out: &mut [T]) {
     // An entry costs about as much as four elements, however narrow its row is.
     let grain = GRAIN_ELEMENTS / entries_in_row.saturating_mul(width.max(4));
     for_each_chunk(out, width, grain, |rows, out| {
-        vectorized!(cpu, |_| match width {
-            1 => fill_rows(Product { width: 1, ..product }, rows, out),
-            _ => fill_rows(product, rows, out),
-        });
+        vectorized!(cpu, |_| product.specialised(
+            #[inline(always)]
+            |product| fill_rows(product, rows, out)
+        ));
     });
 }
 
@@ -39,6 +39,7 @@ fn fill_rows<T: Real>(product: Product<T>, rows: Range<usize>, out: &mut [T]) {
         let done = fill::<T, 16>(product, start..end, out, done);
         let done = fill::<T, 8>(product, start..end, out, done);
         let done = fill::<T, 4>(product, start..end, out, done);
+        let done = if width == 3 { fill::<T, 3>(product, start..end, out, done) } else { done };
         let done = fill::<T, 2>(product, start..end, out, done);
         fill::<T, 1>(product, start..end, out, done);
     }

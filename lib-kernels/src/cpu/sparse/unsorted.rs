@@ -23,7 +23,7 @@ pub(super) fn multiply<T: Real>(product: Product<T>, out: &mut [T]) {
     // A short row that is in cache is added in less time than it takes to pick it.
     let is_cached = size_of_val(out).max(size_of_val(product.x)) <= STREAMED_BYTES;
     if is_cached && (band_rows == rows || width < SHORT_AXIS) {
-        return Band::fill(product, out, Band::add_all);
+        return Band::fill(product, out, None);
     }
     in_bands(product, out, band_rows);
 }
@@ -31,8 +31,7 @@ pub(super) fn multiply<T: Real>(product: Product<T>, out: &mut [T]) {
 pub(super) fn in_bands<T: Real>(product: Product<T>, out: &mut [T], band_rows: usize) {
     let mut bands = Vec::from_iter(out.chunks_mut(band_rows * product.width).enumerate());
     for_each_item(&mut bands, |(index, out)| {
-        let fill =
-            |out: &mut [T]| Band::fill(product, out, |band| band.add_own(*index * band_rows));
+        let fill = |out: &mut [T]| Band::fill(product, out, Some(*index * band_rows));
         if out.len() > GRAIN_ELEMENTS {
             return fill(out);
         }
@@ -45,45 +44,44 @@ pub(super) fn in_bands<T: Real>(product: Product<T>, out: &mut [T], band_rows: u
 
 /// Some rows of the result, while their terms are added.
 struct Band<'a, T> {
-    product: Product<'a, T>,
     sums: &'a mut [T],
     totals: Option<ScatterTotals>,
 }
 
 impl<'a, T: Real> Band<'a, T> {
-    fn fill(product: Product<'a, T>, sums: &'a mut [T], add_entries: impl FnOnce(&mut Self)) {
+    /// `first_row` is `None` for a whole result whose entries are added as they come.
+    fn fill(product: Product<T>, sums: &'a mut [T], first_row: Option<usize>) {
         let (rows, width) = (sums.len() / product.width, product.width);
         let totals = product.has_wide_totals.then(|| ScatterTotals::new(rows, width));
         sums.fill(T::ZERO);
-        let mut band = Self { product, sums, totals };
-        add_entries(&mut band);
+        let mut band = Self { sums, totals };
+        vectorized!(product.cpu, |_| product.specialised(
+            #[inline(always)]
+            |product| match first_row {
+                Some(first_row) => band.add_own(product, first_row),
+                None => band.add_all(product),
+            }
+        ));
         if let Some(totals) = band.totals {
             totals.finish(band.sums);
         }
     }
 
-    /// For a band that is the whole result.
-    fn add_all(&mut self) {
-        let (product, sums, totals) = (self.product, &mut *self.sums, &mut self.totals);
-        let rows = product.targets.iter().map(|&target| target as usize).enumerate();
-        vectorized!(product.cpu, |_| if product.width == 1 {
-            for (entry, row) in rows {
-                add(Product { width: 1, ..product }, [entry, row], sums, totals);
-            }
-        } else {
-            for (entry, row) in rows {
-                add(product, [entry, row], sums, totals);
-            }
-        });
+    #[inline(always)]
+    fn add_all(&mut self, product: Product<T>) {
+        for (entry, &target) in product.targets.iter().enumerate() {
+            add(product, [entry, target as usize], self.sums, &mut self.totals);
+        }
     }
 
-    fn add_own(&mut self, first_row: usize) {
-        let (product @ Product { cpu, x, width, sources, targets, .. }, sums, totals) =
-            (self.product, &mut *self.sums, &mut self.totals);
+    #[inline(always)]
+    fn add_own(&mut self, product: Product<T>, first_row: usize) {
+        let (Product { x, width, sources, targets, .. }, sums, totals) =
+            (product, &mut *self.sums, &mut self.totals);
         let (rows, lookahead) = (sums.len() / width, lookahead::<T>(width));
         // The entries that have been picked and not yet added, each with its row.
         let (mut queue, mut queued) = (vec![[0; 2]; BATCH + lookahead], 0);
-        vectorized!(cpu, |_| for entries in pieces(0..targets.len(), BATCH) {
+        for entries in pieces(0..targets.len(), BATCH) {
             let is_last = entries.end == targets.len();
             prefetch(targets.as_ptr().wrapping_add(entries.start + 4 * BATCH), BATCH);
             // A branch here would be mispredicted.
@@ -107,7 +105,7 @@ impl<'a, T: Real> Band<'a, T> {
             }
             queue.copy_within(ready..count, 0);
             queued = count - ready;
-        });
+        }
     }
 }
 
