@@ -180,10 +180,15 @@ fn the_product_is_fused_in_loops_branches_and_checkpoints() -> Result<()> {
         let step = |x: &Tensor, (): &()| Ok((step(&(matrix.clone(), x.clone()))?, ()));
         Ok(scan_with(step, x, &(), options.steps(5))?.0)
     }
-    let simulations: [fn(&Given) -> Result<Tensor>; 5] = [
+    let simulations: [fn(&Given) -> Result<Tensor>; 7] = [
         |given| steps(given, LoopOptions::new()),
         |given| checkpoint(|given| steps(given, LoopOptions::new()), given),
         |given| checkpoint(step, given),
+        |(matrix, x)| {
+            let step = |x: &Tensor| Ok((checkpoint(step, &(matrix.clone(), x.clone()))?, ()));
+            Ok(scan_steps(step, x, 3)?.0)
+        },
+        |(matrix, x)| checkpoint(|x: &Tensor| step(&(matrix.clone(), x.clone())), x),
         |given| cond(&given.1.sum(..).less(1e9), || step(given), || Ok(given.1.clone())),
         |(matrix, x)| {
             let twice =

@@ -4,7 +4,8 @@
 //! is slower than reading panels.
 //!
 //! A value may be computed again in another loop's body, and [must have the same bits](crate::repeats)
-//! there. So the choice is made for the whole function, and for all products of one size together.
+//! there. So the choice is made for all products of one size together: once for the function's tiles, and
+//! once for the rest. No value has copies in both.
 
 use luxel_core::DType;
 use luxel_core::internal::tuning::{LONG_DEPTH, WIDE_SIDE};
@@ -37,15 +38,17 @@ pub fn pack_reused_weights(graph: Dataflow, loops: &mut [TiledLoop]) -> Dataflow
     if !Processor::detect().reads_panels {
         return graph;
     }
-    if let Some(sizes) = Reuse::in_graphs(loops.iter().flat_map(|x| &x.bodies), Place::Tile) {
+    let in_tiles = Reuse::of(loops.iter().flat_map(|x| &x.bodies), Place::Tile);
+    let whole = Reuse::of([&graph], Place::Cpu);
+    if in_tiles.bytes.saturating_add(whole.bytes) > MAX_BYTES {
+        return graph;
+    }
+    if !in_tiles.sizes.is_empty() {
         for body in loops.iter_mut().flat_map(|x| &mut x.bodies) {
-            *body = hoist_invariants(with_panels(body, &sizes, Place::Tile));
+            *body = hoist_invariants(with_panels(body, &in_tiles.sizes, Place::Tile));
         }
     }
-    match Reuse::in_graphs([&graph], Place::Cpu) {
-        Some(sizes) => with_panels(&graph, &sizes, Place::Cpu),
-        None => graph,
-    }
+    if whole.sizes.is_empty() { graph } else { with_panels(&graph, &whole.sizes, Place::Cpu) }
 }
 
 /// A product's size and which of its factors are transposed, if it could read panels.
@@ -77,16 +80,12 @@ struct Reuse {
 }
 
 impl Reuse {
-    /// The sizes whose products read panels, if there are any.
-    fn in_graphs<'a>(
-        graphs: impl IntoIterator<Item = &'a Dataflow>,
-        place: Place,
-    ) -> Option<FxHashSet<Size>> {
+    fn of<'a>(graphs: impl IntoIterator<Item = &'a Dataflow>, place: Place) -> Self {
         let mut reuse = Self::default();
-        graphs
-            .into_iter()
-            .for_each(|graph| reuse.survey(graph, &vec![1; graph.nodes.len()], place));
-        (!reuse.sizes.is_empty() && reuse.bytes <= MAX_BYTES).then_some(reuse.sizes)
+        for graph in graphs {
+            reuse.survey(graph, &vec![1; graph.nodes.len()], place);
+        }
+        reuse
     }
 
     /// `runs` tells, for each node, how many runs of this graph can share one copy of it.
@@ -102,11 +101,13 @@ impl Reuse {
             }
         }
         for ((weight, _), sizes) in products {
-            // Tiles share one copy of a weight, unless it is a loop's.
-            let is_shared = place == Place::Tile && runs[weight] == 1;
-            if !is_shared && sizes.len().saturating_mul(runs[weight]) >= MIN_PRODUCTS {
+            // Outside a loop, all tiles read one copy of a weight, which is better than panels for each.
+            let may_pack = place != Place::Tile || runs[weight] > 1;
+            if may_pack && sizes.len().saturating_mul(runs[weight]) >= MIN_PRODUCTS {
+                let width = |&([rows, ..], _): &Size| Processor::detect().panel_bytes(rows);
+                let copies = FxHashSet::from_iter(sizes.iter().map(width)).len();
                 let bytes = graph[weight].len().saturating_mul(graph[weight].spec.dtype.size());
-                self.bytes = self.bytes.saturating_add(bytes);
+                self.bytes = self.bytes.saturating_add(bytes.saturating_mul(copies));
                 self.sizes.extend(sizes);
             }
         }

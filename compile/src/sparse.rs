@@ -21,12 +21,14 @@ struct Operands {
 }
 
 pub fn fuse_sparse_products(graph: Dataflow, place: Place) -> Dataflow {
-    // On a GPU the two forms round differently, so the copies of a repeated sum must not mix them.
-    let is_plain = |node: &Node| node.shape()[1] >= MIN_WIDTH && node.repeat.is_none();
+    let is_wide = |node: &Node| node.shape()[1] >= MIN_WIDTH;
     match place {
-        Place::Gpu => fuse(graph, |node, entries| is_plain(node) && entries > FEW_ENTRIES),
+        // Here the two forms round differently, so the copies of a repeated sum must not mix them.
+        Place::Gpu => fuse(graph, |node, entries| {
+            is_wide(node) && node.repeat.is_none() && entries > FEW_ENTRIES
+        }),
         Place::Cpu | Place::Tile => {
-            fuse(fuse_in_loops(graph), |node, entries| is_plain(node) || entries > FEW_ENTRIES)
+            fuse(fuse_in_loops(graph), |node, entries| is_wide(node) || entries > FEW_ENTRIES)
         }
     }
 }
@@ -84,7 +86,7 @@ fn operands(graph: &Dataflow, id: Id) -> Option<Operands> {
 }
 
 fn is_constant_in_rows(graph: &Dataflow, id: Id) -> bool {
-    let node = &graph[id];
+    let node = &graph[graph.unfenced(id)];
     node.is_fill()
         || node.shape()[1] == 1
         || node.is_broadcast() && matches!(graph[node.arguments[0]].shape(), [] | [.., 1])
@@ -92,7 +94,7 @@ fn is_constant_in_rows(graph: &Dataflow, id: Id) -> bool {
 
 /// The first column of a matrix that is constant in each row.
 fn column(graph: &mut Dataflow, id: Id) -> Id {
-    let shape = [graph[id].shape()[0], 1];
+    let (id, shape) = (graph.unfenced(id), [graph[id].shape()[0], 1]);
     match graph[id].op {
         _ if graph[id].shape() == shape => id,
         Opcode::Fill(bits) => graph.fill(f64::from_bits(bits), graph.spec_with(id, &shape)),

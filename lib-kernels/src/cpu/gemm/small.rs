@@ -1,4 +1,4 @@
-//! Sums of products whose operands are in cache, on one thread.
+//! Sums of products on one thread, whose operands are nearly always in cache.
 
 use std::hint::black_box;
 
@@ -42,7 +42,7 @@ pub fn multiply<T: Real>(
     mut write: Write,
     scratch: &mut Slot,
 ) -> Result<()> {
-    // A weight's gradient over a tile's many steps is too large for the cache.
+    // A transposed operand may be too large for the cache, as in a weight's gradient over many steps.
     if let (&[Term { a, b, depth }], None, [m, n]) = (terms, bias, c.size())
         && transposed::is_faster(a, [m, n, depth])
         && depth <= LONG_DEPTH

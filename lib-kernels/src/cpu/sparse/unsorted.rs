@@ -23,7 +23,7 @@ pub(super) fn multiply<T: Real>(product: Product<T>, out: &mut [T]) {
     // A short row that is in cache is added in less time than it takes to pick it.
     let is_cached = size_of_val(out).max(size_of_val(product.x)) <= STREAMED_BYTES;
     if is_cached && (band_rows == rows || width < SHORT_AXIS) {
-        return Band::fill(product, out, None);
+        return Band::fill(product, out, Entries::All);
     }
     in_bands(product, out, band_rows);
 }
@@ -31,7 +31,8 @@ pub(super) fn multiply<T: Real>(product: Product<T>, out: &mut [T]) {
 pub(super) fn in_bands<T: Real>(product: Product<T>, out: &mut [T], band_rows: usize) {
     let mut bands = Vec::from_iter(out.chunks_mut(band_rows * product.width).enumerate());
     for_each_item(&mut bands, |(index, out)| {
-        let fill = |out: &mut [T]| Band::fill(product, out, Some(*index * band_rows));
+        let fill =
+            |out: &mut [T]| Band::fill(product, out, Entries::OfRowsFrom(*index * band_rows));
         if out.len() > GRAIN_ELEMENTS {
             return fill(out);
         }
@@ -42,6 +43,13 @@ pub(super) fn in_bands<T: Real>(product: Product<T>, out: &mut [T], band_rows: u
     });
 }
 
+/// The entries that a band adds.
+#[derive(Clone, Copy)]
+enum Entries {
+    All,
+    OfRowsFrom(usize),
+}
+
 /// Some rows of the result, while their terms are added.
 struct Band<'a, T> {
     sums: &'a mut [T],
@@ -49,17 +57,16 @@ struct Band<'a, T> {
 }
 
 impl<'a, T: Real> Band<'a, T> {
-    /// `first_row` is `None` for a whole result whose entries are added as they come.
-    fn fill(product: Product<T>, sums: &'a mut [T], first_row: Option<usize>) {
+    fn fill(product: Product<T>, sums: &'a mut [T], entries: Entries) {
         let (rows, width) = (sums.len() / product.width, product.width);
         let totals = product.has_wide_totals.then(|| ScatterTotals::new(rows, width));
         sums.fill(T::ZERO);
         let mut band = Self { sums, totals };
         vectorized!(product.cpu, |_| product.specialised(
             #[inline(always)]
-            |product| match first_row {
-                Some(first_row) => band.add_own(product, first_row),
-                None => band.add_all(product),
+            |product| match entries {
+                Entries::OfRowsFrom(first_row) => band.add_own(product, first_row),
+                Entries::All => band.add_all(product),
             }
         ));
         if let Some(totals) = band.totals {
