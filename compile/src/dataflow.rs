@@ -83,8 +83,6 @@ pub struct Tables {
     pub hosts: Vec<Arc<Call>>,
     pub loops: Vec<TiledLoop>,
     pub repeats: usize,
-    /// Whether the sums in the bodies of scans are marked as repeats.
-    pub marks_bodies: bool,
     /// The layout of each repeated sum's operands, by their position and shape.
     pub repeated_layouts: FxHashMap<(Repeat, usize, [Shape; 2]), Layout>,
 }

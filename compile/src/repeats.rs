@@ -10,13 +10,14 @@
 //! - they run on the same shape: all whole, or all in tiles of one batch (`tile`);
 //! - no other work is merged into their kernels (`products`, `stack`);
 //! - either all of them read panels or none does (`panels`);
+//! - a scatter becomes a sparse product only where that has its bits (`sparse`);
 //! - their operands have the same strides (`lower`).
 
-use luxel_core::internal::{Primitive, Spec};
-use rustc_hash::FxHashMap;
+use luxel_core::internal::{Primitive, Spec, Trips};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::dataflow::{Arguments, Dataflow, Id, Node, Opcode, Tables};
-use crate::scans::in_bodies;
+use crate::scans::{ScanGraph, in_bodies};
 
 /// Identifies a sum that is computed more than once.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -58,32 +59,70 @@ impl Node {
     }
 }
 
-/// Marks the sums that checkpoints repeat.
-pub fn mark_checkpoint_repeats(mut graph: Dataflow, tables: &mut Tables) -> Dataflow {
+/// A sum's operation and the specs of its operands.
+pub type Form = (Opcode, Vec<Spec>);
+
+pub fn form(graph: &Dataflow, id: Id) -> Option<Form> {
+    let specs = || graph[id].arguments.iter().map(|&x| graph[x].spec.clone()).collect();
+    graph[id].depends_on_order().then(|| (graph[id].op.clone(), specs()))
+}
+
+/// Marks the sums that checkpoints repeat, and those that the backward pass of a branch or an inner loop does.
+pub fn mark_checkpoint_repeats(graph: Dataflow, tables: &mut Tables) -> Dataflow {
     let is_fence = |node: &Node| matches!(node.op, Opcode::Fence(_));
-    if graph.with_bodies().flat_map(|graph| &graph.nodes).any(is_fence) {
-        tables.marks_bodies = true;
-        graph = mark_bodies(graph, &mut FxHashMap::default());
+    let has_checkpoint = graph.with_bodies().flat_map(|graph| &graph.nodes).any(is_fence);
+    let mut forms = Forms { has_checkpoint, ..Forms::default() };
+    forms.survey(&graph, 0);
+    let mut graph = if forms.repeated.is_empty() { graph } else { forms.mark(graph, 0) };
+    if has_checkpoint {
         mark_equal_values(&mut graph, tables);
     }
     graph
 }
 
-/// A checkpoint in a body, or around it, has its copies in different loops. So all sums of one form there
-/// are treated as copies of each other.
-fn mark_bodies(graph: Dataflow, forms: &mut FxHashMap<(Opcode, Vec<Spec>), usize>) -> Dataflow {
-    in_bodies(graph, &mut |body, _| {
-        let mut body = mark_bodies(body, forms);
-        for id in 0..body.nodes.len() {
-            if body[id].depends_on_order() {
-                let specs = body[id].arguments.iter().map(|&x| body[x].spec.clone()).collect();
-                let next = forms.len();
-                let form = *forms.entry((body[id].op.clone(), specs)).or_insert(next);
-                body.nodes[id].repeat = Some(Repeat::OfForm(form));
+/// Copies in different bodies cannot be told by their values. So all sums of one form there are treated as
+/// copies of each other.
+#[derive(Default)]
+struct Forms {
+    /// A checkpoint in a body, or around it, may have its copies in any loops.
+    has_checkpoint: bool,
+    /// The forms in the bodies so far, each with the count of scans around its own.
+    seen: FxHashSet<(Form, usize)>,
+    repeated: FxHashMap<Form, usize>,
+}
+
+impl Forms {
+    /// An outermost loop stores what its backward pass needs.
+    fn may_run_again(&self, scan: &ScanGraph, depth: usize) -> bool {
+        self.has_checkpoint || depth > 0 || scan.trips == Trips::AtMostOnce
+    }
+
+    fn survey(&mut self, graph: &Dataflow, depth: usize) {
+        for scan in graph.nodes.iter().filter_map(Node::scan) {
+            if self.may_run_again(scan, depth) {
+                let forms = (0..scan.body.nodes.len()).filter_map(|id| form(&scan.body, id));
+                for form in FxHashSet::from_iter(forms) {
+                    if !self.seen.insert((form.clone(), depth)) || self.has_checkpoint {
+                        let number = self.repeated.len();
+                        self.repeated.entry(form).or_insert(number);
+                    }
+                }
             }
+            self.survey(&scan.body, depth + 1);
         }
-        body
-    })
+    }
+
+    fn mark(&self, graph: Dataflow, depth: usize) -> Dataflow {
+        in_bodies(graph, &mut |body, scan| {
+            let mut body = self.mark(body, depth + 1);
+            for id in (0..body.nodes.len()).filter(|_| self.may_run_again(scan, depth)) {
+                if let Some(&number) = form(&body, id).and_then(|form| self.repeated.get(&form)) {
+                    body.nodes[id].repeat = Some(Repeat::OfForm(number));
+                }
+            }
+            body
+        })
+    }
 }
 
 /// Marks the sums that would be merged if there were no fences.
@@ -110,9 +149,13 @@ fn mark_equal_values(graph: &mut Dataflow, tables: &mut Tables) {
     }
 }
 
-/// Whether all copies of each repeated sum have the same property.
+/// Whether all copies of each repeated sum have the same property. A scan stands for the sums in it.
 pub fn copies_agree<T: PartialEq>(graph: &Dataflow, property: impl Fn(Id) -> T) -> bool {
     let mut firsts = FxHashMap::default();
-    let mut copies = graph.nodes.iter().enumerate().filter_map(|(id, x)| Some((id, x.repeat?)));
-    copies.all(|(id, repeat)| *firsts.entry(repeat).or_insert_with(|| property(id)) == property(id))
+    graph.nodes.iter().enumerate().all(|(id, node)| {
+        let bodies = node.scan().into_iter().flat_map(|scan| scan.body.with_bodies());
+        let nodes = bodies.flat_map(|body| &body.nodes).chain([node]);
+        (nodes.filter_map(|node| node.repeat))
+            .all(|repeat| *firsts.entry(repeat).or_insert_with(|| property(id)) == property(id))
+    })
 }

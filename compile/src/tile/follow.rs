@@ -117,6 +117,7 @@ impl Batch {
             }
         }
         let tiled_axis = |id: Id| match batch.classes[id] {
+            _ if batch.scans.contains_key(&id) => Some(WHOLE_SCAN),
             Class::Rows(at) => Some(at),
             _ => None,
         };

@@ -8,6 +8,7 @@
 
 mod axis;
 mod body;
+mod copies;
 mod cost;
 mod demand;
 mod follow;
@@ -23,8 +24,8 @@ use luxel_core::internal::{Binary, Primitive, Spec};
 use crate::dataflow::{Arguments, Dataflow, Id, Opcode, Tables};
 use crate::passes::Compilation;
 use crate::products::Place;
-use crate::scans::in_bodies;
 use body::Body;
+use copies::{Sizes, tile_bodies};
 use demand::Demands;
 use follow::{Batch, Class};
 use guess::guesses;
@@ -52,15 +53,24 @@ pub struct TiledLoop {
 
 /// Builds a loop for each batch that gains from one, or notes why none does.
 pub fn tile(graph: Dataflow, unit: &mut Compilation) -> Dataflow {
-    tile_graph(graph, unit, false)
+    let graph = tile_batches(graph, unit, Scope::Function);
+    tile_bodies(graph, unit)
 }
 
-fn tile_graph(mut graph: Dataflow, unit: &mut Compilation, is_body: bool) -> Dataflow {
+#[derive(Clone, Copy)]
+enum Scope<'a> {
+    Function,
+    /// A scan's body, and the sizes that it must share with others.
+    Body(&'a Sizes),
+}
+
+/// Tiles a graph, but not the bodies in it.
+fn tile_batches(mut graph: Dataflow, unit: &mut Compilation, scope: Scope) -> Dataflow {
     for _ in 0..MAX_BATCHES {
         let uses = graph.uses();
-        let (batch, size) = match best_tiling(&graph, &uses, unit) {
+        let (batch, size) = match best_tiling(&graph, &uses, unit, scope) {
             // A step's values are in cache already, so only threads can gain from its tiles.
-            Ok((_, size)) if is_body && size.chunks == 1 => break,
+            Ok((_, size)) if matches!(scope, Scope::Body(_)) && size.chunks == 1 => break,
             Ok(best) => best,
             Err(reason) => {
                 unit.not_tiled = unit.not_tiled.max(Some(reason));
@@ -75,11 +85,7 @@ fn tile_graph(mut graph: Dataflow, unit: &mut Compilation, is_body: bool) -> Dat
         }
         graph = with_loops(&graph, &demands, &batch, size, &mut unit.tables);
     }
-    // The copies of a sum in two bodies could get different tiles.
-    if unit.tables.marks_bodies {
-        return graph;
-    }
-    in_bodies(graph, &mut |body, _| tile_graph(body, unit, true))
+    graph
 }
 
 /// Among the guesses at a batch, the one whose tiles save the most time.
@@ -87,6 +93,7 @@ fn best_tiling(
     graph: &Dataflow,
     uses: &[usize],
     unit: &Compilation,
+    scope: Scope,
 ) -> Result<(Batch, TileSize), NotTiled> {
     if !unit.options.switches.tiling {
         return Err(NotTiled::SwitchedOff);
@@ -98,10 +105,15 @@ fn best_tiling(
             if is_lone_layer(graph, &batch, &unit.tables) {
                 return Err(NotTiled::LoneLayer);
             }
-            let (size, saving) = match unit.place() {
+            let (mut size, saving) = match unit.place() {
                 Place::Gpu => gpu::choose(graph, uses, &batch),
                 Place::Cpu | Place::Tile => TileSize::choose(graph, &batch),
             }?;
+            if let Scope::Body(sizes) = scope
+                && let Some(&shared) = sizes.get(&batch.rows)
+            {
+                size = TileSize { chunks: shared.chunks.min(size.chunks), ..shared };
+            }
             Ok((batch, size, saving))
         });
         match tiling {

@@ -194,3 +194,48 @@ fn a_value_that_is_computed_again_has_the_same_bits() -> Result<()> {
     }
     Ok(())
 }
+
+/// The backward pass runs the inner loop again, in a body that may be tiled otherwise than the first.
+#[test]
+fn the_steps_of_an_inner_loop_have_the_same_bits_when_they_run_again() -> Result<()> {
+    for is_nested in [true, false] {
+        let both_copies = compile(move |(at, z): &(Layer, Tensor)| {
+            let loss = |(at, z): &(Layer, Tensor)| {
+                let step = |x: &Tensor, z: &Tensor| {
+                    let h = advance(x, at);
+                    Ok((h.clone(), (&h * z, h)))
+                };
+                let (_, (y, h)) = if is_nested {
+                    let z = z.reshape([&[4, 10], at[0].shape()].concat());
+                    scan(|x, z| scan(step, x, z), &at[0], &z)?
+                } else {
+                    let options = LoopOptions::new().checkpoints(Checkpoints::SquareRoot);
+                    scan_with(step, &at[0], z, options)?
+                };
+                Ok((y.sum(..), h.reshape(z.shape())))
+            };
+            let ((_, h), (at, z)) = value_and_grad(loss, &(at.clone(), z.clone()))?;
+            Ok((h, z, at))
+        });
+        for (rows, width) in [(2, 190), (5, 260), (2, 600), (40, 530), (150, 70)] {
+            let at = layer(rows, width);
+            let ones = at[0].ones_like().broadcast_to([40, rows, width]);
+            let (first, second, _) = both_copies.call(&(at, ones))?;
+            assert!(first == second, "{rows} rows of {width}");
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn each_width_of_panel_counts_towards_the_limit() -> Result<()> {
+    let f = |[x, y, weight]: &Layer| {
+        let step = |[x, y]: &[Tensor; 2]| Ok(([x, y].map(|x| x.matmul(weight).tanh()), ()));
+        scan_steps(step, &[x.clone(), y.clone()], 16)
+    };
+    let [x, y, weight] = [2, 8, 3000].map(|rows| doubles().normal([]).broadcast_to([rows, 3000]));
+    let compiled = compile(f).compile_options(CompileOptions::new().tiling(false));
+    let copies = count(&compiled.plan(&[x, y, weight])?, "= panels");
+    assert!(copies * 3000 * 3000 * size_of::<f64>() <= 128 << 20, "{copies} copies");
+    Ok(())
+}
