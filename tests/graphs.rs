@@ -7,7 +7,7 @@ use luxel::graph::{
     segment_max, segment_mean, segment_min, segment_softmax, segment_sum,
 };
 use luxel::prelude::*;
-use luxel::{LoopOptions, checkpoint, cond, scan_steps, scan_with};
+use luxel::{Checkpoints, LoopOptions, checkpoint, cond, scan_steps, scan_with};
 use support::Setting;
 
 type Reduction = fn(&Tensor, &Tensor, usize) -> Result<Tensor>;
@@ -182,12 +182,9 @@ fn the_product_is_fused_in_loops_branches_and_checkpoints() -> Result<()> {
     }
     let simulations: [fn(&Given) -> Result<Tensor>; 7] = [
         |given| steps(given, LoopOptions::new()),
+        |given| steps(given, LoopOptions::new().checkpoints(Checkpoints::SquareRoot)),
         |given| checkpoint(|given| steps(given, LoopOptions::new()), given),
         |given| checkpoint(step, given),
-        |(matrix, x)| {
-            let step = |x: &Tensor| Ok((checkpoint(step, &(matrix.clone(), x.clone()))?, ()));
-            Ok(scan_steps(step, x, 3)?.0)
-        },
         |(matrix, x)| checkpoint(|x: &Tensor| step(&(matrix.clone(), x.clone())), x),
         |given| cond(&given.1.sum(..).less(1e9), || step(given), || Ok(given.1.clone())),
         |(matrix, x)| {
