@@ -12,7 +12,7 @@ use crate::lower::lower;
 use crate::options::CompileOptions;
 use crate::panels::pack_reused_weights;
 use crate::products::{Place, prepare_all_products};
-use crate::repeats::mark_checkpoint_repeats;
+use crate::repeats::mark_repeats;
 use crate::scans::{hoist_invariants, prune, simplify_scans};
 use crate::sparse::fuse_sparse_products;
 use crate::stack::stack_products;
@@ -39,7 +39,7 @@ const PASSES: [(&str, Pass); 12] = [
     }),
     ("lanes", |graph, unit| put_members_in_lanes(prune(graph), &mut unit.tables)),
     ("scans", |graph, _| simplify_scans(graph)),
-    ("repeats", |graph, unit| mark_checkpoint_repeats(graph, &mut unit.tables)),
+    ("repeats", |graph, unit| mark_repeats(graph, &mut unit.tables)),
     ("sparse", |graph, unit| fuse_sparse_products(graph, unit.place())),
     ("unpooling", |graph, unit| match unit.place() {
         Place::Gpu => graph,

@@ -6,7 +6,7 @@ use luxel_core::{Result, ensure};
 use crate::dataflow::{Dataflow, Node, Tables};
 use crate::import::{Decompose, import};
 use crate::lower::lower_portably;
-use crate::repeats::mark_checkpoint_repeats;
+use crate::repeats::mark_repeats;
 use crate::scans::{ScanGraph, in_bodies, map_scans, prune, simplify_scans};
 
 /// A graph in which each loop runs in one direction. It has no `Biased`, `Pack`, `Panels`, `PanelProduct`,
@@ -35,7 +35,7 @@ impl Portable {
 
     /// The program, which may add constants to the tables. It has no `Products`, `Fold` or `Loop`.
     pub fn lower(&mut self) -> Result<Program> {
-        let graph = mark_checkpoint_repeats(self.graph.clone(), &mut self.tables);
+        let graph = mark_repeats(self.graph.clone(), &mut self.tables);
         lower_portably(&graph, &mut self.tables)
     }
 }

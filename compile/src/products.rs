@@ -62,7 +62,7 @@ pub fn prepare_all_products(graph: Dataflow, place: Place, is_reused: &[bool]) -
             body: with_rows_along_vectors(body, place),
             feeds: scan.feeds.clone(),
             yields: Vec::new(),
-            ..*scan
+            ..**scan
         };
         let is_reused =
             if scan.trips == Trips::AtMostOnce { Vec::new() } else { scan.invariants() };

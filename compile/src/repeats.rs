@@ -17,7 +17,7 @@ use luxel_core::internal::{Primitive, Spec, Trips};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::dataflow::{Arguments, Dataflow, Id, Node, Opcode, Tables};
-use crate::scans::{ScanGraph, in_bodies};
+use crate::scans::{BodyNode, ScanGraph, in_bodies, sums_with_copies};
 
 /// Identifies a sum that is computed more than once.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -67,11 +67,11 @@ pub fn form(graph: &Dataflow, id: Id) -> Option<Form> {
     graph[id].depends_on_order().then(|| (graph[id].op.clone(), specs()))
 }
 
-/// Marks the sums that checkpoints repeat, and those that the backward pass of a branch or an inner loop does.
-pub fn mark_checkpoint_repeats(graph: Dataflow, tables: &mut Tables) -> Dataflow {
+/// Marks the sums that a checkpoint repeats, or the derivative of a loop or a branch.
+pub fn mark_repeats(graph: Dataflow, tables: &mut Tables) -> Dataflow {
     let is_fence = |node: &Node| matches!(node.op, Opcode::Fence(_));
     let has_checkpoint = graph.with_bodies().flat_map(|graph| &graph.nodes).any(is_fence);
-    let mut forms = Forms { has_checkpoint, ..Forms::default() };
+    let mut forms = Forms { has_checkpoint, copies: sums_with_copies(&graph), ..Forms::default() };
     forms.survey(&graph, 0);
     let mut graph = if forms.repeated.is_empty() { graph } else { forms.mark(graph, 0) };
     if has_checkpoint {
@@ -80,32 +80,39 @@ pub fn mark_checkpoint_repeats(graph: Dataflow, tables: &mut Tables) -> Dataflow
     graph
 }
 
-/// Copies in different bodies cannot be told by their values. So all sums of one form there are treated as
-/// copies of each other.
+/// Checkpoints reshape the loops that they run again, so those copies cannot all be told by their values. In
+/// bodies that may run again, all sums of one form are therefore treated as copies of each other.
 #[derive(Default)]
 struct Forms {
     /// A checkpoint in a body, or around it, may have its copies in any loops.
     has_checkpoint: bool,
+    /// The sums that can be told to have a copy.
+    copies: FxHashSet<BodyNode>,
     /// The forms in the bodies so far, each with the count of scans around its own.
     seen: FxHashSet<(Form, usize)>,
     repeated: FxHashMap<Form, usize>,
 }
 
 impl Forms {
-    /// An outermost loop stores what its backward pass needs.
     fn may_run_again(&self, scan: &ScanGraph, depth: usize) -> bool {
         self.has_checkpoint || depth > 0 || scan.trips == Trips::AtMostOnce
     }
 
+    fn add(&mut self, form: Form) {
+        let number = self.repeated.len();
+        self.repeated.entry(form).or_insert(number);
+    }
+
     fn survey(&mut self, graph: &Dataflow, depth: usize) {
         for scan in graph.nodes.iter().filter_map(Node::scan) {
-            if self.may_run_again(scan, depth) {
-                let forms = (0..scan.body.nodes.len()).filter_map(|id| form(&scan.body, id));
-                for form in FxHashSet::from_iter(forms) {
-                    if !self.seen.insert((form.clone(), depth)) || self.has_checkpoint {
-                        let number = self.repeated.len();
-                        self.repeated.entry(form).or_insert(number);
-                    }
+            let mut own = FxHashSet::default();
+            for id in 0..scan.body.nodes.len() {
+                let Some(form) = form(&scan.body, id) else { continue };
+                let has_like = self.may_run_again(scan, depth)
+                    && own.insert(form.clone())
+                    && (!self.seen.insert((form.clone(), depth)) || self.has_checkpoint);
+                if has_like || self.copies.contains(&(scan.clone(), id)) {
+                    self.add(form);
                 }
             }
             self.survey(&scan.body, depth + 1);
@@ -113,14 +120,15 @@ impl Forms {
     }
 
     fn mark(&self, graph: Dataflow, depth: usize) -> Dataflow {
-        in_bodies(graph, &mut |body, scan| {
-            let mut body = self.mark(body, depth + 1);
-            for id in (0..body.nodes.len()).filter(|_| self.may_run_again(scan, depth)) {
-                if let Some(&number) = form(&body, id).and_then(|form| self.repeated.get(&form)) {
+        in_bodies(graph, &mut |mut body, scan| {
+            for id in 0..body.nodes.len() {
+                if (self.may_run_again(scan, depth) || self.copies.contains(&(scan.clone(), id)))
+                    && let Some(&number) = form(&body, id).and_then(|form| self.repeated.get(&form))
+                {
                     body.nodes[id].repeat = Some(Repeat::OfForm(number));
                 }
             }
-            body
+            self.mark(body, depth + 1)
         })
     }
 }

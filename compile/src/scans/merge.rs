@@ -3,7 +3,7 @@
 //! Carries with one tag and one first value are assumed equal. Both bodies are then built on them, with
 //! common subexpression elimination, and the assumption holds if their next values are the same node.
 
-use luxel_core::internal::{Feed, Trips, Yield};
+use luxel_core::internal::{Feed, Yield};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::graph::{ScanGraph, ScanRef, ScanWriter};
@@ -36,9 +36,7 @@ fn find_pair(graph: &Dataflow, refused: &mut FxHashSet<[ScanRef; 2]>) -> Option<
     }
     let (uses, mut owners) = (graph.uses(), FxHashMap::<(Feed, Id), Vec<Id>>::default());
     for (id, node) in graph.nodes.iter().enumerate().filter(|&(id, _)| uses[id] > 0) {
-        let is_mergeable = |scan: &&ScanRef| {
-            scan.trips != Trips::AtMostOnce && scan.runs(false) != scan.runs(true)
-        };
+        let is_mergeable = |scan: &&ScanRef| scan.runs(false) != scan.runs(true);
         let Some(scan) = node.scan().filter(is_mergeable) else { continue };
         for (input, _) in scan.carries() {
             let earlier = owners.entry((scan.feeds[input], node.arguments[input])).or_default();
@@ -158,7 +156,7 @@ fn with_merged(old: &Dataflow, pair @ [first, second]: [Id; 2], merged: Merged) 
         if uses[id] > 0 && ids[id].is_none() && !pair.contains(&id) {
             let arguments: Arguments =
                 old[id].arguments.iter().map(|&x| ids[x].expect("it is earlier")).collect();
-            ids[id] = Some(graph.copy(&old[id], &arguments));
+            ids[id] = Some(graph.rebuild(&old[id], &arguments));
         }
     };
     (0..first)

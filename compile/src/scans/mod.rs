@@ -8,12 +8,14 @@ mod graph;
 mod hoist;
 mod joined;
 mod merge;
+mod numbering;
 mod prune;
 mod split;
 mod thin;
 
 pub use graph::{ScanGraph, ScanRef, ScanWriter, map_scans};
 pub use hoist::{hoist_invariants, movable};
+pub use numbering::{BodyNode, sums_with_copies};
 pub use prune::prune;
 
 use crate::dataflow::Dataflow;
@@ -39,7 +41,7 @@ fn into_passes(graph: Dataflow) -> Dataflow {
 /// Applies a pass to the body of each of a graph's own loops.
 pub fn in_bodies(
     graph: Dataflow,
-    pass: &mut dyn FnMut(Dataflow, &ScanGraph) -> Dataflow,
+    pass: &mut dyn FnMut(Dataflow, &ScanRef) -> Dataflow,
 ) -> Dataflow {
     map_scans(graph, |outer, scan, arguments| {
         let body = pass(scan.body.clone(), scan);

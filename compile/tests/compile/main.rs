@@ -2,6 +2,7 @@
 
 mod cache;
 mod panels;
+mod repeats;
 mod rewrites;
 mod tiling;
 mod transforms;
