@@ -105,14 +105,19 @@ impl Forms {
 
     fn survey(&mut self, graph: &Dataflow, depth: usize) {
         for scan in graph.nodes.iter().filter_map(Node::scan) {
-            let mut own = FxHashSet::default();
-            for id in 0..scan.body.nodes.len() {
-                let Some(form) = form(&scan.body, id) else { continue };
-                let has_like = self.may_run_again(scan, depth)
-                    && own.insert(form.clone())
-                    && (!self.seen.insert((form.clone(), depth)) || self.has_checkpoint);
-                if has_like || self.copies.contains(&(scan.clone(), id)) {
+            let forms =
+                || (0..scan.body.nodes.len()).filter_map(|id| Some((id, form(&scan.body, id)?)));
+            for (id, form) in forms() {
+                if self.copies.contains(&(scan.clone(), id)) {
                     self.add(form);
+                }
+            }
+            if self.may_run_again(scan, depth) {
+                for form in FxHashSet::from_iter(forms().map(|(_, form)| form)) {
+                    let is_first = self.seen.insert((form.clone(), depth));
+                    if !is_first || self.has_checkpoint {
+                        self.add(form);
+                    }
                 }
             }
             self.survey(&scan.body, depth + 1);

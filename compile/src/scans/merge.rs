@@ -3,7 +3,7 @@
 //! Carries with one tag and one first value are assumed equal. Both bodies are then built on them, with
 //! common subexpression elimination, and the assumption holds if their next values are the same node.
 
-use luxel_core::internal::{Feed, Yield};
+use luxel_core::internal::{Feed, Trips, Yield};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::graph::{ScanGraph, ScanRef, ScanWriter};
@@ -38,7 +38,9 @@ fn find_pair(graph: &Dataflow, refused: &mut FxHashSet<[ScanRef; 2]>) -> Option<
     for (id, node) in graph.nodes.iter().enumerate().filter(|&(id, _)| uses[id] > 0) {
         let is_mergeable = |scan: &&ScanRef| scan.runs(false) != scan.runs(true);
         let Some(scan) = node.scan().filter(is_mergeable) else { continue };
-        for (input, _) in scan.carries() {
+        // Loops with a condition must share it, and many branches share their other first values.
+        let is_key = |&(input, _): &(usize, Id)| input == 0 || !scan.trips.has_condition();
+        for (input, _) in scan.carries().filter(is_key) {
             let earlier = owners.entry((scan.feeds[input], node.arguments[input])).or_default();
             for pair in earlier.iter().map(|&other| [other, id]).filter(|[other, _]| *other != id) {
                 if refused.insert(pair.map(|id| scan_at(graph, id).clone()))
@@ -116,7 +118,12 @@ fn merge(graph: &Dataflow, pair: [Id; 2]) -> Option<Merged> {
             carries().any(|other| other.0 == 1 && classes[&other] == classes[&(0, input)])
         };
         let has_one_count = !scans[0].trips.has_condition() || classes[&(0, 0)] == classes[&(1, 0)];
-        if !has_one_count || !scans[0].carries().any(|(input, _)| is_shared(input)) {
+        // Trying again at each level of nested branches would take exponential time.
+        let are_unlike_branches = scans[0].trips == Trips::AtMostOnce && class_count > before;
+        if !has_one_count
+            || are_unlike_branches
+            || !scans[0].carries().any(|(input, _)| is_shared(input))
+        {
             return None;
         } else if class_count > before {
             continue;

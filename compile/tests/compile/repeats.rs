@@ -107,3 +107,22 @@ fn the_value_and_the_gradient_share_one_forward_pass() -> Result<()> {
     }
     Ok(())
 }
+
+/// The two calls have one condition at each level, but other values.
+#[test]
+fn two_calls_of_deeply_nested_branches_stay_apart() -> Result<()> {
+    fn nested(level: &Tensor, x: &Tensor, depth: usize) -> Result<Tensor> {
+        if depth == 0 {
+            return Ok(x.clone());
+        }
+        cond(&level.less(depth as f64), || nested(level, &x.sin(), depth - 1), || Ok(x.cos()))
+    }
+    let once = compile(|(level, x): &(Tensor, Tensor)| nested(level, x, 30));
+    let twice = compile(move |[level, x, y]: &[Tensor; 3]| {
+        Ok([once.call(&(level.clone(), x.clone()))?, once.call(&(level.clone(), y.clone()))?])
+    });
+    let [level, x, y] = [Tensor::from(3.5), doubles().normal([4]), doubles().normal([4]) + 1.0];
+    let expected = [nested(&level, &x, 30)?, nested(&level, &y, 30)?];
+    assert_close(&twice.call(&[level, x, y])?, &expected);
+    Ok(())
+}
