@@ -2,8 +2,11 @@
 //!
 //! A carry may get a tangent, or a cotangent, only after some steps. So the body is traced again until
 //! no more carries get one. The others keep `None`, since a zero would turn an infinite slope into NaN.
+//!
+//! A branch is traced once, since no later step reads its carries. Tracing it again would double the time
+//! with each level of nesting.
 
-use luxel_core::internal::{Feed, Recording, Scan, TensorInternals, Yield};
+use luxel_core::internal::{Feed, Recording, Scan, TensorInternals, Trips, Yield};
 use luxel_core::{Result, Tensor, Tree};
 
 use super::builder::{Input, ScanBuilder, values};
@@ -24,15 +27,9 @@ pub fn tangents(scan: &Scan, x: &[Tensor], dx: &[Option<Tensor>]) -> Result<Spar
         let inputs: Vec<_> =
             scan.feeds.iter().zip(x).map(|(&feed, x)| builder.input(feed, x)).collect();
         let tangent = |(&feed, dx): (&Feed, &Option<Tensor>)| {
-            let feed = match feed {
-                Feed::Carry { is_reversed, tag } => {
-                    Feed::Carry { is_reversed, tag: tag.derived("tangent", 0) }
-                }
-                Feed::Invariant | Feed::Stepped => feed,
-            };
-            Some(builder.input(feed, dx.as_ref()?))
+            Some(builder.input(tangent_feed(feed), dx.as_ref()?))
         };
-        let tangents: Vec<_> = scan.feeds.iter().zip(&dx).map(tangent).collect();
+        let mut tangents: Vec<_> = scan.feeds.iter().zip(&dx).map(tangent).collect();
 
         let is_active: Vec<_> = dx.iter().map(Option::is_some).collect();
         let [active, fixed] = [true, false]
@@ -49,8 +46,9 @@ pub fn tangents(scan: &Scan, x: &[Tensor], dx: &[Option<Tensor>]) -> Result<Spar
                 continue;
             };
             if dy.is_some() && dx[input].is_none() {
-                dx[input] = Some(x[input].zeros_like());
-                is_complete = false;
+                let first = dx[input].insert(x[input].zeros_like());
+                tangents[input] = Some(builder.input(tangent_feed(scan.feeds[input]), first));
+                is_complete &= scan.trips == Trips::AtMostOnce;
             }
             let next_tangent = dy.unwrap_or_else(|| y.zeros_like());
             builder.next(&inputs[input], y);
@@ -61,6 +59,15 @@ pub fn tangents(scan: &Scan, x: &[Tensor], dx: &[Option<Tensor>]) -> Result<Spar
         } else if is_complete {
             return Ok(picked(&builder.apply_like(scan)?, positions));
         }
+    }
+}
+
+fn tangent_feed(feed: Feed) -> Feed {
+    match feed {
+        Feed::Carry { is_reversed, tag } => {
+            Feed::Carry { is_reversed, tag: tag.derived("tangent", 0) }
+        }
+        Feed::Invariant | Feed::Stepped => feed,
     }
 }
 
@@ -98,9 +105,11 @@ pub fn cotangents(
                     let next = dx.clone().unwrap_or_else(|| y.zeros_like());
                     positions[input] = Some(builder.next(carry, next));
                 }
-                (None, None, Some(_)) => {
-                    dy[output] = Some(y.zeros_like());
-                    is_complete = false;
+                (None, None, Some(dx)) => {
+                    let first = dy[output].insert(y.zeros_like());
+                    let carry = builder.input(transposed_yield(scan, kind), first);
+                    positions[input] = Some(builder.next(&carry, dx.clone()));
+                    is_complete &= scan.trips == Trips::AtMostOnce;
                 }
                 (None, None, None) => {}
             }

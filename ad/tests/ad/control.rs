@@ -87,6 +87,35 @@ fn each_construct_compiles_to_its_host_equal_under_every_pair_of_transforms() ->
     Ok(())
 }
 
+/// Work that doubled with each level would not end. The constant branch gives its carry no tangent.
+#[test]
+fn deeply_nested_branches_have_the_hosts_derivatives() -> Result<()> {
+    const DEPTH: usize = 32;
+    fn nested(loops: Loops, x: &Leaves, level: usize) -> Result<Tensor> {
+        if level == DEPTH {
+            return Ok(x[0].cos());
+        }
+        let goes_on = x[1].greater(level as f64);
+        let deeper = || nested(loops, &vec![x[0].sin(), x[1].clone()], level + 1);
+        if level.is_multiple_of(2) {
+            loops.cond(&goes_on, deeper, || Ok(&x[0] * &x[1]))
+        } else {
+            loops.cond(&!&goes_on, || Ok(x[0].ones_like()), deeper)
+        }
+    }
+    for stack in [[Transform::Vjp, Transform::Jvp], [Transform::Vjp, Transform::Vjp]] {
+        let task = move |loops: Loops, x: &Leaves| {
+            loops.transformed(&stack, &|x| Ok(vec![nested(loops, x, 0)?]), x)
+        };
+        let compiled = compile(move |x| task(TRACED, x));
+        for levels in [-0.5, 0.5, 17.5, 30.5, 40.0] {
+            let x = vec![doubles(0).normal([3]), Tensor::from(levels)];
+            assert_close(&compiled.call(&x)?, &task(Loops::Host, &x)?, 1e-12);
+        }
+    }
+    Ok(())
+}
+
 #[test]
 fn a_scan_of_no_steps_gives_its_first_carry_and_empty_outputs() -> Result<()> {
     let x = Tensor::from([1.0, 2.0]);

@@ -19,6 +19,7 @@ pub fn prune(old: Dataflow) -> Dataflow {
 }
 
 /// What some outputs of a graph need.
+#[derive(Default)]
 struct Live {
     nodes: Vec<bool>,
     scans: FxHashMap<Id, LiveScan>,
@@ -29,60 +30,65 @@ struct LiveScan {
     inputs: Vec<bool>,
     /// For each yield, and then for the count.
     results: Vec<bool>,
+    body: Live,
+    /// Whether `body` has all that `results` need. Without it, the time would double with each level of nesting.
+    is_complete: bool,
 }
 
 impl Live {
     fn new(graph: &Dataflow, outputs: &[bool]) -> Self {
-        let mut live = Self { nodes: vec![false; graph.nodes.len()], scans: FxHashMap::default() };
-        graph.outputs.iter().zip(outputs).for_each(|(&id, &is_live)| live.nodes[id] |= is_live);
+        let mut live = Self::default();
+        live.add(graph, outputs);
+        live
+    }
+
+    fn add(&mut self, graph: &Dataflow, outputs: &[bool]) {
+        self.nodes.resize(graph.nodes.len(), false);
+        graph.outputs.iter().zip(outputs).for_each(|(&id, &is_live)| self.nodes[id] |= is_live);
         for (id, node) in graph.nodes.iter().enumerate().rev() {
-            if !live.nodes[id] {
+            if !self.nodes[id] {
                 continue;
             } else if let (&Opcode::Result(index), Some(scan)) =
                 (&node.op, node.arguments.first().and_then(|&x| graph[x].scan()))
             {
-                let results = &mut live.scans.entry(node.arguments[0]).or_default().results;
-                results.resize(scan.yields.len() + 1, false);
-                results[index] = true;
-            } else if let (Some(scan), Some(own)) = (node.scan(), live.scans.get_mut(&id)) {
+                let own = self.scans.entry(node.arguments[0]).or_default();
+                own.results.resize(scan.yields.len() + 1, false);
+                own.is_complete &= std::mem::replace(&mut own.results[index], true);
+            } else if let (Some(scan), Some(own)) = (node.scan(), self.scans.get_mut(&id)) {
                 own.complete(scan);
                 node.arguments
                     .iter()
                     .zip(&own.inputs)
-                    .for_each(|(&x, &is_live)| live.nodes[x] |= is_live);
+                    .for_each(|(&x, &is_live)| self.nodes[x] |= is_live);
                 continue;
             }
-            node.arguments.iter().for_each(|&x| live.nodes[x] = true);
+            node.arguments.iter().for_each(|&x| self.nodes[x] = true);
         }
-        live
     }
 }
 
 impl LiveScan {
     /// Adds the inputs that the results need, and the carries that those are.
     fn complete(&mut self, scan: &ScanGraph) {
-        self.inputs = vec![false; scan.feeds.len()];
-        self.inputs
-            .iter_mut()
-            .take(1)
-            .for_each(|condition| *condition = scan.trips.has_condition());
+        self.inputs.resize(scan.feeds.len(), false);
+        if scan.trips.has_condition() {
+            self.inputs[0] = true;
+        }
         self.inputs[scan.readable_feeds().len()..].fill(true);
-        let mut is_known = false;
         loop {
             for (&kind, result) in scan.yields.iter().zip(&mut self.results) {
                 if let Yield::Carry(input) = kind {
                     self.inputs[input] |= *result;
-                    is_known &= std::mem::replace(result, self.inputs[input]) == *result;
+                    self.is_complete &= std::mem::replace(result, self.inputs[input]) == *result;
                 }
             }
-            if std::mem::replace(&mut is_known, true) {
+            if std::mem::replace(&mut self.is_complete, true) {
                 return;
             }
-            let body = Live::new(&scan.body, &self.results);
-            for (node, _) in scan.body.nodes.iter().zip(body.nodes).filter(|(_, is_live)| *is_live)
-            {
+            self.body.add(&scan.body, &self.results);
+            for (node, &is_live) in scan.body.nodes.iter().zip(&self.body.nodes) {
                 if let Opcode::Input(index) = node.op {
-                    self.inputs[index] = true;
+                    self.inputs[index] |= is_live;
                 }
             }
         }
