@@ -6,6 +6,7 @@ use std::fmt;
 use luxel_core::internal::{Recording, check_same_leaves};
 use luxel_core::{Result, Tensor, Tree};
 
+use crate::control::constants::with_constants_apart;
 use crate::cotangent::Cotangent;
 use crate::forward::{or_zeros, push_forward, record};
 use crate::rules;
@@ -72,7 +73,9 @@ pub(crate) fn derivative_of(primal: &Recording) -> Result<Recording> {
 /// The cotangents of a linear map's inputs, where `None` is zero.
 pub(crate) fn transpose(linear: &Recording, cotangents: &[Tensor]) -> Result<Vec<Option<Tensor>>> {
     let seed = |output: usize, total: &mut Cotangent| total.add(cotangents[output].clone());
-    linear
+    with_constants_apart(linear)?
+        .as_ref()
+        .unwrap_or(linear)
         .backward(seed, rules::transpose::distribute)?
         .into_iter()
         .map(Cotangent::finish)

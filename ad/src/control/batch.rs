@@ -7,9 +7,7 @@
 use std::sync::Arc;
 
 use luxel_compile::internal::suits_lanes;
-use luxel_core::internal::{
-    Feed, Op, Operation, Recording, Rule, Scan, TensorInternals, Trips, Yield, export_style,
-};
+use luxel_core::internal::{Feed, Recording, Scan, TensorInternals, Trips, Yield, export_style};
 use luxel_core::{Result, Tensor};
 
 use super::builder::{Input, ScanBuilder, apply_scan, values};
@@ -21,11 +19,6 @@ use crate::vmap::{map_tree, or_repeated};
 /// Fewer members would leave most of each vector empty.
 const MIN_LANES: usize = 8;
 
-fn scan_of<'a>(operation: Operation<'a>) -> Option<&'a Arc<Scan>> {
-    let Op::Call(call) = operation.op else { return None };
-    if let Rule::Scan(scan) = &call.rule { Some(scan) } else { None }
-}
-
 /// A whole mapped function along the lanes, if it has a loop and suits them. An output that does not
 /// vary is `None`.
 pub fn along_lanes(
@@ -33,7 +26,7 @@ pub fn along_lanes(
     batches: &[Tensor],
     size: usize,
 ) -> Result<Option<Vec<Option<Tensor>>>> {
-    if !member.operations().any(|operation| scan_of(operation).is_some()) {
+    if !member.operations().any(|operation| operation.op.scan().is_some()) {
         return Ok(None);
     }
     // A tile cannot call the host. So it gives the checks' inputs, and they run after it.
@@ -115,7 +108,7 @@ pub fn members_as_batch(members: &Scan, x: &[Tensor]) -> Result<Vec<Tensor>> {
     let member = Recording::trace(&like, |x| body.run(&interleaved(&is_batched, x, &shared)))?;
     let y = member.forward(batches.into_iter().map(Some), |operation, x| {
         // The usual rule would make this same scan again.
-        let Some(scan) = scan_of(operation) else {
+        let Some(scan) = operation.op.scan() else {
             return Ok(batch::results(operation, x, size)?.into_iter().map(Some).collect());
         };
         let is_batched: Vec<_> = x.iter().map(Option::is_some).collect();
@@ -147,9 +140,7 @@ fn with_batched_body(
             .map(|spec| repeated(&Tensor::like(spec), 0))
             .collect());
     }
-    let [is_batched, varies] = scan
-        .spread(is_given.iter().map(|&flag| flag.into()).collect())
-        .map(|marks| marks.into_iter().map(|mark| mark != 0).collect::<Vec<_>>());
+    let [is_batched, varies] = scan.dependents(is_given);
     let argument = |i: usize| match scan.feeds[i] {
         Feed::Stepped if is_given[i] => x[i].swap_axes(0, 1),
         _ if is_batched[i] && !is_given[i] => repeated(&x[i], size),

@@ -78,9 +78,7 @@ pub fn cotangents(
     is_linear: &[bool],
     dy: &[Option<Tensor>],
 ) -> Result<Sparse> {
-    let [is_linear, is_linear_result] = scan
-        .spread(is_linear.iter().map(|&flag| flag.into()).collect())
-        .map(|marks| marks.into_iter().map(|mark| mark != 0).collect::<Vec<_>>());
+    let [is_linear, is_linear_result] = scan.dependents(is_linear);
     let mut dy: Sparse =
         dy.iter().zip(&is_linear_result).map(|(dy, &flag)| dy.clone().filter(|_| flag)).collect();
     loop {

@@ -4,6 +4,7 @@ pub mod batch;
 mod body;
 pub mod builder;
 mod checkpoints;
+pub mod constants;
 pub mod derivative;
 mod groups;
 

@@ -1,8 +1,8 @@
 //! What `scan`, `while_loop` and `cond` promise beyond their values.
 
 use luxel_ad::{
-    Checkpoints, LoopOptions, cond, grad, scan, scan_steps, scan_with, vmap, while_loop,
-    while_loop_with,
+    Checkpoints, LoopOptions, cond, custom_jvp, grad, scan, scan_steps, scan_with, vmap,
+    while_loop, while_loop_with,
 };
 use luxel_compile::compile;
 use luxel_core::{
@@ -112,6 +112,29 @@ fn deeply_nested_branches_have_the_hosts_derivatives() -> Result<()> {
             let x = vec![doubles(0).normal([3]), Tensor::from(levels)];
             assert_close(&compiled.call(&x)?, &task(Loops::Host, &x)?, 1e-12);
         }
+    }
+    Ok(())
+}
+
+/// The rule's one loop gives both x³ and the tangent that it multiplies.
+#[test]
+fn a_rule_may_take_a_slope_and_a_tangent_from_one_loop() -> Result<()> {
+    let both = |[x, dx]: &[Tensor; 2]| {
+        let step = |[power, sum]: &[Tensor; 2]| Ok(([power * x, sum + dx], ()));
+        Ok(scan_steps(step, &[x.clone(), dx + dx], 2)?.0)
+    };
+    for members in [3, 8] {
+        let fourth_power = custom_jvp(
+            |x: &Tensor| Ok(x.pow(4.0)),
+            move |x, _, dx| vmap(both, &[x.clone(), dx.clone()]).map(|[cube, sum]| cube * sum),
+        );
+        let twice = |x: &Tensor| scan_steps(|x| Ok((fourth_power.call(x)?, ())), x, 2);
+        let x = 0.5 + doubles(0).uniform([members]);
+        let slopes = [
+            grad(|x| Ok(fourth_power.call(x)?.sum(..)), &x)?,
+            grad(|x| Ok(twice(x)?.0.sum(..)), &x)?,
+        ];
+        assert_close(&slopes.to_vec(), &vec![4.0 * x.pow(3.0), 16.0 * x.pow(15.0)], 1e-12);
     }
     Ok(())
 }

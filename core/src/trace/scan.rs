@@ -11,6 +11,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use luxel_lib_kernels::internal::{Primitive, Spec, Trips};
 use rustc_hash::FxBuildHasher;
 
+use super::call::Rule;
 use super::graph::{Graph, ValueId};
 use super::node::Op;
 use super::recording::Recording;
@@ -96,6 +97,14 @@ fn unbroadcast(x: &Tensor) -> Option<&Tensor> {
     Some(&node.inputs[0])
 }
 
+#[doc(hidden)]
+impl Op {
+    pub fn scan(&self) -> Option<&Arc<Scan>> {
+        let Self::Call(call) = self else { return None };
+        if let Rule::Scan(scan) = &call.rule { Some(scan) } else { None }
+    }
+}
+
 /// With a condition, that is the first carry, and no input is stepped and no output stacked.
 #[derive(Clone)]
 #[doc(hidden)]
@@ -131,16 +140,39 @@ impl Scan {
         self.yields.iter().zip(&self.body.outputs).map(result).collect()
     }
 
+    /// Which of the body's inputs, and which results, depend on a flagged argument at any step.
+    pub fn dependents(&self, arguments: &[bool]) -> [Vec<bool>; 2] {
+        self.spread(arguments.iter().map(|&flag| flag.into()).collect())
+            .map(|marks| marks.into_iter().map(|mark| mark != 0).collect())
+    }
+
     /// Spreads sets of marks, as bits, from the arguments to all that depends on them at any step. Gives
     /// those of the body's inputs and of the results.
-    pub fn spread(&self, mut inputs: Vec<u64>) -> [Vec<u64>; 2] {
+    pub fn spread(&self, inputs: Vec<u64>) -> [Vec<u64>; 2] {
+        self.spread_marks(inputs, false)
+    }
+
+    /// The results that depend on a flagged argument. Unlike `dependents`, it tells an inner loop's results apart.
+    pub fn dependent_results(&self, arguments: &[bool]) -> Vec<bool> {
+        let [_, marks] =
+            self.spread_marks(arguments.iter().map(|&flag| flag.into()).collect(), true);
+        marks.into_iter().map(|mark| mark != 0).collect()
+    }
+
+    fn spread_marks(&self, mut inputs: Vec<u64>, is_exact: bool) -> [Vec<u64>; 2] {
         let Subgraph { graph, inputs: input_ids, outputs: output_ids } = &*self.body;
         let mut marks = vec![0; graph.specs().len()];
         loop {
             input_ids.iter().zip(&inputs).for_each(|(&id, &mark)| marks[id] = mark);
             for step in graph.steps() {
-                let mark = step.arguments.iter().fold(0, |all, &id| all | marks[id]);
-                marks[step.results.clone()].fill(mark);
+                let arguments = step.arguments.iter().map(|&id| marks[id]);
+                if let Some(inner) = step.op.scan().filter(|_| is_exact) {
+                    let [_, results] = inner.spread_marks(arguments.collect(), true);
+                    marks[step.results.clone()].copy_from_slice(&results);
+                } else {
+                    let mark = arguments.fold(0, |all, mark| all | mark);
+                    marks[step.results.clone()].fill(mark);
+                }
             }
             let of_count = if self.trips.has_condition() { inputs[0] } else { 0 };
             let mut outputs: Vec<_> = output_ids.iter().map(|&id| marks[id] | of_count).collect();
@@ -151,7 +183,7 @@ impl Scan {
                     has_grown |= std::mem::replace(&mut inputs[input], *output) != *output;
                 }
             }
-            if !has_grown {
+            if !has_grown || is_exact && self.trips == Trips::AtMostOnce {
                 return [inputs, outputs];
             }
         }
