@@ -78,6 +78,8 @@ fn messages() -> Result<Vec<String>> {
         let ode = Ode::new(solver, move |_, y: &Tensor, (): &()| Ok(field(y)));
         ode.solve_final(one, &(), [0.0, 2.0])
     };
+    let adjoint =
+        Ode::new(Solver::adaptive(Tsit5).adjoint(), |_, y: &Tensor, rate: &Tensor| Ok(rate * y));
     let grow = |x: &Tensor| Ok((concat([x, x], 0), ()));
 
     Ok(vec![
@@ -88,6 +90,7 @@ fn messages() -> Result<Vec<String>> {
         error(model.apply(&Tensor::ones([4, 3], F64), &ps, &st)),
         error(cross_entropy(&ones(&[2, 3]), &Tensor::from([1_i64, 3]))),
         error(compile(|x: &Tensor| Ok(x * x.item()?)).call(one)),
+        error(jvp(|rate| adjoint.solve_final(one, rate, [0.0, 1.0]), one, one)),
         error(grad(|x| Ok(x.square()), &ones(&[4]))),
         error(derivatives::<2, _>(|x| Ok(x.square()), &ones(&[4, 2]))),
         error(luxel::scan_steps(grow, &ones(&[1]), 3)),

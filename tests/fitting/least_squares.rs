@@ -322,3 +322,41 @@ fn open_parameters_have_no_slopes_but_their_loss_has() -> Result<()> {
     assert_close(&of_loss, &left.broadcast_to([100, 3]), 1e-10);
     Ok(())
 }
+
+#[test]
+fn nearly_parallel_columns_do_not_end_a_fit_early() -> Result<()> {
+    let line = LeastSquares::new(|[a, b]: &[Tensor; 2], (t, y): &Data| Ok(a + b * t - y));
+    let cases = [
+        (F64, 1.7e9, [1.0, 6.0, 60.0, 600.0, 3600.0], 1e-5),
+        (F64, 1e7, [0.01, 0.1, 1.0, 10.0, 1e3], 1e-5),
+        (F32, 1e4, [1.0, 2.0, 5.0, 30.0, 1e3], 0.02),
+    ];
+    for ((dtype, offset, spans, tolerance), noise) in
+        cases.iter().flat_map(|&case| [(case, 0.0), (case, 0.1)])
+    {
+        for span in spans {
+            let t = (offset + Tensor::linspace(0.0, span, 61, F64)).cast(dtype);
+            let since = (t.cast(F64) - offset) / span;
+            let y = (20.0 + 3.0 * &since + noise * rng().normal([61])).cast(dtype);
+            let rise = stack([&since, &since.ones_like()], 1).lstsq(&y.cast(F64))?.at(0, 0);
+            let guesses = [[0.0, 1.0, 20.0, -5.0], [0.0, 1.0, 0.01, 30.0]];
+            let guesses = guesses.map(|each| Tensor::from(each).cast(dtype));
+            let [_, slopes] = vmap(|guess| line.solve(guess, &(t.clone(), y.clone())), &guesses)?;
+            assert_close(&(slopes * span), &rise.broadcast_to([4]), tolerance);
+        }
+    }
+    Ok(())
+}
+
+/// Freudenstein and Roth's local minimum, where an undamped step promises a fall that it cannot give.
+#[test]
+fn a_minimum_with_a_singular_jacobian_has_converged() -> Result<()> {
+    let problem = LeastSquares::new(|[x, y]: &[Tensor; 2], ()| {
+        Ok(stack([x - 13.0 + ((5.0 - y) * y - 2.0) * y, x - 29.0 + ((y + 1.0) * y - 14.0) * y], 0))
+    });
+    for (dtype, tolerance) in [(F64, 1e-7), (F32, 1e-3)] {
+        let [_, y] = problem.solve(&[15.0, -2.0].map(|x| Tensor::from(x).cast(dtype)), &())?;
+        assert_close(&y, &((2.0 - 22_f64.sqrt()) / 3.0).into(), tolerance);
+    }
+    Ok(())
+}

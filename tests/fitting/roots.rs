@@ -190,3 +190,84 @@ fn a_small_unknown_is_judged_on_its_own_scale() -> Result<()> {
     assert_eq!(pole.solution(&[1.0.into(), 2.0.into()], &())?.statuses()?, [Status::NoProgress]);
     Ok(())
 }
+
+#[test]
+fn a_huge_iterate_or_a_pole_is_not_taken_for_a_root() -> Result<()> {
+    use std::f64::consts::PI;
+    for (dtype, tolerance) in [(F64, 0.01), (F32, 0.05)] {
+        let starts = Tensor::from([PI, -PI, 1e-18, 1e-15, 1e-12, 1e-11, 1e-10, 1e-7, 1e-5, 3.0]);
+        for method in [Method::newton(), Method::newton().krylov(Krylov::gmres(2))] {
+            let root = Root::new(method, |x: &Tensor, level: &Tensor| Ok(x.cos() - level));
+            let from_each = |level: f64| {
+                vmap(|x| root.solution(x, &Tensor::from(level).cast(dtype)), &starts.cast(dtype))
+            };
+            assert_eq!(from_each(2.0)?.is_ok().any(..).item()?, 0.0);
+            let found = from_each(0.5)?;
+            assert_close(
+                &found.is_ok().select(found.value.cos(), 0.5),
+                &starts.full_like(0.5),
+                tolerance,
+            );
+            assert_eq!(found.statuses()?.last(), Some(&Status::Converged));
+        }
+        let pole = Root::new(Method::newton(), |x: &Tensor, ()| Ok(x.tan() - x));
+        assert!(pole.solve(&Tensor::from(1.5 * PI).cast(dtype), &()).is_err());
+
+        // More comes in than can ever be cleared.
+        for method in [Method::anderson(5), Method::anderson(1), Method::newton()] {
+            let level = Root::fixed_point(method, |x: &Tensor, ()| Ok(x + 2.0 - x / (1.0 + x)));
+            let starts = Tensor::linspace(0.0, 10.0, 101, dtype);
+            let found = vmap(|x| level.solution(x, &()), &starts)?;
+            let has_run_off = found.is_ok() & (found.value + 2.0).abs().greater(1e-3);
+            assert_eq!(has_run_off.any(..).item()?, 0.0, "{method:?} in {dtype}");
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn a_root_is_found_far_away_on_a_narrow_step_and_from_itself() -> Result<()> {
+    for (dtype, centre, far) in [(F64, 1.7e9, 1e20), (F32, 6563.0, 1e10)] {
+        let number = |x: f64| Tensor::from(x).cast(dtype);
+        let step = Root::new(Method::newton(), move |t: &Tensor, ()| Ok((t - centre).tanh() - 0.3));
+        let found = step.solve(&number(centre + 0.5), &())?;
+        assert_close(&(&found - centre), &0.3_f64.atanh().into(), 2e-3);
+        assert_close(&(step.solve(&found, &())? - centre), &0.3_f64.atanh().into(), 1e-3);
+
+        let sine = Root::new(Method::newton(), |x: &Tensor, ()| Ok(x.sin()));
+        let turns = Tensor::linspace(1.0, 200.0, 200, F64) * std::f64::consts::PI;
+        assert_close(&vmap(|x| sine.solve(x, &()), &turns.cast(dtype))?, &turns, 1e-7);
+
+        for method in [Method::newton(), Method::anderson(0)] {
+            let chain = Root::fixed_point(method, move |[x, _]: &[Tensor; 2], ()| {
+                Ok([x.ones_like(), far * x])
+            });
+            assert_close(&chain.solve(&[0.0; 2].map(number), &())?[1], &far.into(), 1e-7);
+        }
+    }
+    Ok(())
+}
+
+/// With 8 members or more, the rule's solves and their checks run along the lanes.
+#[test]
+fn many_shots_at_a_target_have_a_gradient() -> Result<()> {
+    let decay = Ode::new(
+        Solver::adaptive(Tsit5).tolerances(1e-10, 1e-10),
+        |_, y: &Tensor, rate: &Tensor| Ok(-rate * y),
+    );
+    let shot = Root::new(Method::newton(), move |first: &Tensor, rate: &Tensor| {
+        Ok(decay.solve_final(first, rate, [0.0, 1.0])? - 1.0)
+    });
+    let total =
+        move |rates: &Tensor| Ok(vmap(|rate| shot.solve(&1.0.into(), rate), rates)?.sum(..));
+    let compiled = compile({
+        let total = total.clone();
+        move |rates: &Tensor| grad(&total, rates)
+    });
+    for members in [7, 8, 19] {
+        let rates = Tensor::linspace(0.5, 1.5, members, F64);
+        assert_close(&grad(&total, &rates)?, &rates.exp(), 1e-8);
+        assert_close(&compiled.call(&rates)?, &rates.exp(), 1e-8);
+    }
+    Ok(())
+}

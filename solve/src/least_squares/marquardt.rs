@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use luxel_ad::{jacobian, jvp};
+use luxel_ad::{cond, jacobian, jvp};
 use luxel_core::extend::{ensure, trace};
 use luxel_core::{Result, Tensor, Tree};
 
@@ -48,6 +48,8 @@ pub struct Iterate {
     last_promise: Tensor,
     blind_steps: Tensor,
     first_norm: Tensor,
+    /// The residuals' norm where the damping was last lifted.
+    lifted_at: Tensor,
     pub progress: Progress,
 }
 
@@ -64,6 +66,27 @@ struct Model {
     is_finite: Tensor,
     is_flat: Tensor,
     is_stationary: Tensor,
+}
+
+/// It holds back only the directions that the covariance calls undetermined.
+fn lifted_damping(like: &Tensor) -> f64 {
+    epsilon(like).powf(1.5)
+}
+
+impl Model {
+    /// The least share of the squared norm that is worth more steps. Rounding in a singular Jacobian promises less.
+    fn least_gain(&self) -> Tensor {
+        MAX_COSINE.powi(2) + 4.0 * epsilon(&self.noise).sqrt() + 4.0 * &self.noise
+    }
+
+    /// Whether a step that is all but undamped promises that much.
+    fn has_hidden_gain(&self, residuals: &Tensor) -> Result<Tensor> {
+        let (unit, damping) =
+            (residuals / &self.residual_norm, number(residuals, lifted_damping(residuals)));
+        let step = self.system.with_solve(&damping, |solve| solve(&unit))? / &self.divisors;
+        let change = self.jacobian.matmul(&step);
+        Ok(dot(&change, &(2.0 * unit - &change)).greater(self.least_gain()))
+    }
 }
 
 /// The search for a damping at which the loss falls.
@@ -132,6 +155,7 @@ impl<'a, X: Shared, D: Shared> Marquardt<'a, X, D> {
             residuals,
             damping,
             scales,
+            lifted_at: last_promise.clone(),
             last_promise,
             blind_steps,
             first_norm,
@@ -295,20 +319,28 @@ impl<'a, X: Shared, D: Shared> Marquardt<'a, X, D> {
         let blind_steps =
             search.promise.less_equal(&model.noise).select(&old.blind_steps + 1.0, 0.0);
         let is_stalled = search.is_stalled | blind_steps.greater(MAX_BLIND_STEPS);
-        let has_converged = search.is_within_tolerance
-            | (&is_stalled & model.is_stationary)
-            | residuals.equal(0.0).all(..);
+        let seems_done = search.is_within_tolerance | (&is_stalled & &model.is_stationary);
+        // Nearly parallel columns leave a direction that the damping hides, and that no column's cosine shows.
+        let has_gained =
+            (1.0 - (&model.residual_norm / &old.lifted_at).square()).greater(model.least_gain());
+        let is_lifted = cond(
+            &(&seems_done & &has_gained & progress.is_running()),
+            || model.has_hidden_gain(&old.residuals),
+            || Ok(seems_done.zeros_like()),
+        )?;
+        let has_converged = (seems_done | (&is_stalled & !has_gained)) & !&is_lifted;
         let progress = (progress
-            .ended(&has_converged, Status::Converged)
-            .ended(&is_stalled, Status::NoProgress))
+            .ended(&(has_converged | residuals.equal(0.0).all(..)), Status::Converged)
+            .ended(&(is_stalled & !&is_lifted), Status::NoProgress))
         .limited(self.options.max_steps);
         Ok(Iterate {
+            damping: is_lifted.select(lifted_damping(&x), search.damping),
             x,
             residuals,
-            damping: search.damping,
             scales: model.scales,
-            last_promise: search.promise,
-            blind_steps,
+            last_promise: is_lifted.select(f64::INFINITY, search.promise),
+            blind_steps: is_lifted.select(0.0, blind_steps),
+            lifted_at: is_lifted.select(model.residual_norm, &old.lifted_at),
             first_norm: old.first_norm.clone(),
             progress,
         })

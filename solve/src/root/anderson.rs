@@ -41,13 +41,12 @@ pub fn solve<C: Shared>(
     method: Method,
     history: usize,
     f: &Function<C>,
-    start: &Tensor,
+    [start, first_residual]: [&Tensor; 2],
     context: &C,
 ) -> Result<Solution<Tensor>> {
-    let (epsilon, first_residual) = (epsilon(start), value_or_nan(f, start, context)?);
-    let history = history.min(start.len());
+    let (epsilon, history) = (epsilon(start), history.min(start.len()));
     // An iteration that runs off would meet any relative tolerance in the end.
-    let most = largest(start).maximum(largest(&first_residual) / epsilon.powf(0.25));
+    let most = largest(start).maximum(largest(first_residual) / epsilon.powf(0.25));
     let excess = |x: &Tensor, residual: &Tensor| {
         (residual.abs() - method.allowed(&x.abs().minimum(&most))).max(..)
     };
@@ -91,9 +90,9 @@ pub fn solve<C: Shared>(
             &forgetful,
         )
     };
-    let best = excess(start, &first_residual);
+    let best = excess(start, first_residual);
     let progress =
-        Progress::new(start, &first_residual).ended(&best.less_equal(0.0), Status::Converged);
+        Progress::new(start, first_residual).ended(&best.less_equal(0.0), Status::Converged);
     let changes = [(); 2].map(|()| zeros([history, start.len()], start));
     let first = Iterate {
         x: start.clone(),

@@ -4,6 +4,7 @@ mod anderson;
 mod bracket;
 mod method;
 mod newton;
+mod runaway;
 
 use std::fmt;
 use std::sync::Arc;
@@ -14,10 +15,10 @@ use luxel_compile::{Compiled, compile};
 use luxel_core::{Result, Tensor, Tree};
 pub use method::Method;
 
-use crate::function::{Function, find_cause, on_unknowns};
+use crate::function::{Function, find_cause, on_unknowns, value_or_nan};
 use crate::implicit::Implicit;
 use crate::krylov::Operator;
-use crate::solution::Solution;
+use crate::solution::{Solution, Status};
 use crate::unknowns::{to_unknowns, with_unknowns};
 
 /// The equations f(x, p) = 0, or g(x, p) = x. The unknowns `X` and the parameters `P` are any trees.
@@ -41,7 +42,7 @@ pub struct Root<X = Tensor, P = ()> {
 impl<X: Tree + Send + Sync + 'static, P: Tree + Send + Sync + 'static> Root<X, P> {
     /// For the x at which `f` is zero. Its result is shaped like x.
     pub fn new(method: Method, f: impl Fn(&X, &P) -> Result<X> + Send + Sync + 'static) -> Self {
-        Self::of(method, on_unknowns(f))
+        Self::of(method, on_unknowns(f), false)
     }
 
     /// For the x that `g` leaves as it is.
@@ -50,10 +51,10 @@ impl<X: Tree + Send + Sync + 'static, P: Tree + Send + Sync + 'static> Root<X, P
         g: impl Fn(&X, &P) -> Result<X> + Send + Sync + 'static,
     ) -> Self {
         let g = on_unknowns(g);
-        Self::of(method, Arc::new(move |x, context| Ok(g(x, context)? - x)))
+        Self::of(method, Arc::new(move |x, context| Ok(g(x, context)? - x)), true)
     }
 
-    fn of(method: Method, f: Function<(X, P)>) -> Self {
+    fn of(method: Method, f: Function<(X, P)>, is_fixed_point: bool) -> Self {
         let implicit = match method.krylov {
             None => Implicit::dense(f.clone()),
             Some(krylov) => {
@@ -67,10 +68,17 @@ impl<X: Tree + Send + Sync + 'static, P: Tree + Send + Sync + 'static> Root<X, P
         let solver = compile(move |context: &(X, P)| {
             method.check()?;
             let start = to_unknowns(&context.0)?;
-            match method.history {
-                Some(history) => anderson::solve(method, history, &f, &start, context),
-                None => newton::solve(method, &f, &start, context),
+            let residual = value_or_nan(&f, &start, context)?;
+            let first = [&start, &residual];
+            let mut solution = match method.history {
+                Some(history) => anderson::solve(method, history, &f, first, context),
+                None => newton::solve(method, &f, first, context),
+            }?;
+            if is_fixed_point {
+                let is_lost = runaway::hides_its_step(&f, &solution, first, context)?;
+                solution.status = is_lost.select(Status::NoProgress.code(), &solution.status);
             }
+            Ok(solution)
         });
         Self { method, solver, implicit }
     }

@@ -1,10 +1,10 @@
 //! Newton's method, with a line search on the residual's norm.
 
-use luxel_ad::{jacobian, jvp};
+use luxel_ad::{cond, jacobian, jvp};
 use luxel_core::{Result, Tensor, Tree, stack};
 use luxel_device_utils::Transfer;
 
-use super::Method;
+use super::{Method, runaway};
 use crate::function::{Function, Shared, iterate, or_nan, value_or_nan};
 use crate::krylov::{self, Krylov};
 use crate::solution::{Progress, Solution, Status};
@@ -78,12 +78,13 @@ struct Search {
 pub fn solve<C: Shared>(
     method: Method,
     f: &Function<C>,
-    start: &Tensor,
+    [start, first_residual]: [&Tensor; 2],
     context: &C,
 ) -> Result<Solution<Tensor>> {
     let epsilon = epsilon(start);
     // A root at zero has no size of its own, although constants in the equations leave it a rounding error.
     let least_step = 16.0 * epsilon * largest(start).minimum(1.0);
+    let small_residual = epsilon.powf(0.25) * norm(first_residual);
     let newton_step = |old: &Iterate| {
         let (own, at) = (f.clone(), (old.x.clone(), old.residual.clone(), context.clone()));
         let rows = or_nan(move |at| linearised(&own, method.krylov, at), &at)?;
@@ -131,10 +132,14 @@ pub fn solve<C: Shared>(
         progress.evaluations += trials + 1.0;
         let is_rounding = step.abs().less_equal(epsilon.sqrt() * old.x.abs() + &least_step).all(..)
             | excess(&residual, ROUNDINGS[1]).equal(0.0);
-        let has_converged = is_short
-            | before.equal(0.0)
-            | (is_rounding & !&is_accepted)
-            | residual.equal(0.0).all(..);
+        let seems_done = is_short | before.equal(0.0) | (is_rounding & !&is_accepted);
+        let is_in_doubt = &seems_done & is_finite(&step) & norm(&residual).greater(&small_residual);
+        let is_misled = cond(
+            &is_in_doubt,
+            || runaway::slope_misleads(f, [&old.x, &old.residual, &step, &rounding], context),
+            || Ok(is_in_doubt.zeros_like()),
+        )?;
+        let has_converged = (seems_done & !is_misled) | residual.equal(0.0).all(..);
         let progress = (progress
             .ended(&step.is_nan().any(..), Status::NotFinite)
             .ended(&!is_finite(&step), Status::Singular))
@@ -143,12 +148,11 @@ pub fn solve<C: Shared>(
         .limited(method.max_steps);
         Ok(Iterate { x, residual, progress })
     };
-    let residual = value_or_nan(f, start, context)?;
-    let progress = Progress::new(start, &residual).limited(method.max_steps);
+    let progress = Progress::new(start, first_residual).limited(method.max_steps);
     let last = iterate(
         |it| it.progress.is_running(),
         newton_step,
-        &Iterate { x: start.clone(), residual, progress },
+        &Iterate { x: start.clone(), residual: first_residual.clone(), progress },
     )?;
     Ok(last.progress.solution(last.x, norm(&last.residual)))
 }
