@@ -360,3 +360,22 @@ fn a_minimum_with_a_singular_jacobian_has_converged() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn parameters_do_not_run_off_along_what_the_data_leave_open() -> Result<()> {
+    let u = Tensor::linspace(0.0, 1.0, 30, F64);
+    let (noise, start) = (0.05 * rng().normal([200, 30]), Tensor::ones([3], F64));
+    // The last two columns differ only by rounding.
+    let a = stack([u.ones_like(), u.clone(), (&u + 2020.0) - 2020.0], 1);
+    let planes = vmap(|y| linear().solve(&start, &(a.clone(), y.clone())), &(2.0 + &u + &noise))?;
+    let ratio = LeastSquares::new(|p: &Tensor, (t, y): &Data| {
+        Ok(p.at(0, 0) * t / (p.at(0, 1) + p.at(0, 2) * t) - y)
+    })
+    .tolerance(1e-3);
+    let curves = 2.0 * &u / (0.5 + &u) + noise;
+    let ratios = vmap(|y| ratio.solve(&start, &(u.clone(), y.clone())), &curves)?;
+    for found in [planes, ratios] {
+        assert!(found.abs().max(..).item()? < 5.0, "{found}");
+    }
+    Ok(())
+}

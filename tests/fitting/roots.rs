@@ -213,6 +213,14 @@ fn a_huge_iterate_or_a_pole_is_not_taken_for_a_root() -> Result<()> {
         let pole = Root::new(Method::newton(), |x: &Tensor, ()| Ok(x.tan() - x));
         assert!(pole.solve(&Tensor::from(1.5 * PI).cast(dtype), &()).is_err());
 
+        let mixed =
+            Root::new(Method::newton(), |[x, y]: &[Tensor; 2], ()| Ok([x.cos() - 2.0, y - 1.0]));
+        assert!(mixed.solve(&[PI, 1e5].map(|x| Tensor::from(x).cast(dtype)), &()).is_err());
+        let one_sided =
+            Root::new(Method::newton(), |x: &Tensor, ()| Ok(1.0 / (x - 1.0).sqrt() - 1.0));
+        let beside = Tensor::from(if dtype == F64 { 1.0 + 1e-11 } else { 1.000_000_2 }).cast(dtype);
+        assert_close(&one_sided.solve(&beside, &())?, &2.0.into(), 1e-6);
+
         // More comes in than can ever be cleared.
         for method in [Method::anderson(5), Method::anderson(1), Method::newton()] {
             let level = Root::fixed_point(method, |x: &Tensor, ()| Ok(x + 2.0 - x / (1.0 + x)));
@@ -269,5 +277,15 @@ fn many_shots_at_a_target_have_a_gradient() -> Result<()> {
         assert_close(&grad(&total, &rates)?, &rates.exp(), 1e-8);
         assert_close(&compiled.call(&rates)?, &rates.exp(), 1e-8);
     }
+    Ok(())
+}
+
+/// The constant's rounding makes the function a staircase, which is flat around its root.
+#[test]
+fn a_root_of_terms_that_cancel_is_found_again_from_itself() -> Result<()> {
+    let root = Root::new(Method::newton(), |x: &Tensor, p: &Tensor| Ok(x.exp() - 1.0 - p));
+    let p = Tensor::linspace(1e-4, 3e-4, 5000, F64);
+    let twice = |p: &Tensor| root.solve(&root.solve(&1.0.into(), p)?, p);
+    assert_close(&vmap(twice, &p)?, &p.log1p(), 1e-15);
     Ok(())
 }

@@ -68,24 +68,25 @@ struct Model {
     is_stationary: Tensor,
 }
 
-/// It holds back only the directions that the covariance calls undetermined.
+/// The square of the least singular value that the covariance calls determined.
 fn lifted_damping(like: &Tensor) -> f64 {
     epsilon(like).powf(1.5)
 }
 
 impl Model {
     /// The least share of the squared norm that is worth more steps. Rounding in a singular Jacobian promises less.
-    fn least_gain(&self) -> Tensor {
-        MAX_COSINE.powi(2) + 4.0 * epsilon(&self.noise).sqrt() + 4.0 * &self.noise
+    fn least_gain(&self, tolerance: f64) -> Tensor {
+        MAX_COSINE.powi(2) + tolerance + 4.0 * epsilon(&self.noise).sqrt() + 4.0 * &self.noise
     }
 
-    /// Whether a step that is all but undamped promises that much.
-    fn has_hidden_gain(&self, residuals: &Tensor) -> Result<Tensor> {
+    /// Whether a step that is all but undamped promises this gain, along directions that the data determine.
+    fn has_hidden_gain(&self, residuals: &Tensor, gain: &Tensor) -> Result<Tensor> {
         let (unit, damping) =
             (residuals / &self.residual_norm, number(residuals, lifted_damping(residuals)));
-        let step = self.system.with_solve(&damping, |solve| solve(&unit))? / &self.divisors;
-        let change = self.jacobian.matmul(&step);
-        Ok(dot(&change, &(2.0 * unit - &change)).greater(self.least_gain()))
+        let step = self.system.with_solve(&damping, |solve| solve(&unit))?;
+        let change = self.jacobian.matmul(&(&step / &self.divisors));
+        let is_determined = dot(&change, &change).greater(damping * dot(&step, &step));
+        Ok(is_determined & dot(&change, &(2.0 * unit - &change)).greater(gain))
     }
 }
 
@@ -126,6 +127,10 @@ impl<'a, X: Shared, D: Shared> Marquardt<'a, X, D> {
             "the tolerance must be from 0 to below 1, got {tolerance}"
         );
         Ok(Self { f: problem.function(), context, options, bounds: options.bounds.of(&context.0)? })
+    }
+
+    fn tolerance(&self, like: &Tensor) -> f64 {
+        self.options.tolerance.unwrap_or(default_tolerance(like))
     }
 
     fn clipped(&self, x: &Tensor) -> Tensor {
@@ -263,7 +268,7 @@ impl<'a, X: Shared, D: Shared> Marquardt<'a, X, D> {
             !&is_accepted | promise.greater_equal(&old.last_promise) | trials.greater(0.0);
         let is_stuck = x.equal(&old.x).all(..) | (&is_blind & &model.is_stationary & has_peaked);
         let is_stalled = (is_stuck & !&is_held_back) | damping.greater(0.5 * MOST_DAMPING);
-        let tolerance = self.options.tolerance.unwrap_or(default_tolerance(&x));
+        let tolerance = self.tolerance(&x);
         let is_short = velocity.abs().less_equal(tolerance * old.x.abs()).all(..)
             | promise.abs().less_equal(tolerance * tolerance);
 
@@ -321,14 +326,15 @@ impl<'a, X: Shared, D: Shared> Marquardt<'a, X, D> {
         let is_stalled = search.is_stalled | blind_steps.greater(MAX_BLIND_STEPS);
         let seems_done = search.is_within_tolerance | (&is_stalled & &model.is_stationary);
         // Nearly parallel columns leave a direction that the damping hides, and that no column's cosine shows.
-        let has_gained =
-            (1.0 - (&model.residual_norm / &old.lifted_at).square()).greater(model.least_gain());
+        let least_gain = model.least_gain(self.tolerance(&x));
+        let gain = 1.0 - (&model.residual_norm / &old.lifted_at).square();
+        let was_in_vain = old.lifted_at.is_finite() & gain.less_equal(&least_gain);
         let is_lifted = cond(
-            &(&seems_done & &has_gained & progress.is_running()),
-            || model.has_hidden_gain(&old.residuals),
+            &(&seems_done & !&was_in_vain & progress.is_running()),
+            || model.has_hidden_gain(&old.residuals, &least_gain),
             || Ok(seems_done.zeros_like()),
         )?;
-        let has_converged = (seems_done | (&is_stalled & !has_gained)) & !&is_lifted;
+        let has_converged = (seems_done | (&is_stalled & was_in_vain)) & !&is_lifted;
         let progress = (progress
             .ended(&(has_converged | residuals.equal(0.0).all(..)), Status::Converged)
             .ended(&(is_stalled & !&is_lifted), Status::NoProgress))

@@ -84,7 +84,7 @@ pub fn solve<C: Shared>(
     let epsilon = epsilon(start);
     // A root at zero has no size of its own, although constants in the equations leave it a rounding error.
     let least_step = 16.0 * epsilon * largest(start).minimum(1.0);
-    let small_residual = epsilon.powf(0.25) * norm(first_residual);
+    let small_residual = epsilon.powf(0.25) * first_residual.abs();
     let newton_step = |old: &Iterate| {
         let (own, at) = (f.clone(), (old.x.clone(), old.residual.clone(), context.clone()));
         let rows = or_nan(move |at| linearised(&own, method.krylov, at), &at)?;
@@ -133,13 +133,14 @@ pub fn solve<C: Shared>(
         let is_rounding = step.abs().less_equal(epsilon.sqrt() * old.x.abs() + &least_step).all(..)
             | excess(&residual, ROUNDINGS[1]).equal(0.0);
         let seems_done = is_short | before.equal(0.0) | (is_rounding & !&is_accepted);
-        let is_in_doubt = &seems_done & is_finite(&step) & norm(&residual).greater(&small_residual);
-        let is_misled = cond(
+        let is_in_doubt =
+            &seems_done & is_finite(&step) & residual.abs().greater(&small_residual).any(..);
+        let is_done = cond(
             &is_in_doubt,
-            || runaway::slope_misleads(f, [&old.x, &old.residual, &step, &rounding], context),
-            || Ok(is_in_doubt.zeros_like()),
+            || runaway::follows_slope(f, [&old.x, &old.residual, &step, &rounding], context),
+            || Ok(seems_done),
         )?;
-        let has_converged = (seems_done & !is_misled) | residual.equal(0.0).all(..);
+        let has_converged = is_done | residual.equal(0.0).all(..);
         let progress = (progress
             .ended(&step.is_nan().any(..), Status::NotFinite)
             .ended(&!is_finite(&step), Status::Singular))
