@@ -64,23 +64,26 @@ fn without_winograd_a_zero_tap_hides_its_input_exactly() -> Result<()> {
     let centre = Tensor::from([[0_f32, 0.0, 0.0], [0.0, 1.0, 0.0], [0.0, 0.0, 0.0]]);
     let masked = ps.map_leaves(|leaf| if leaf.rank() == 4 { leaf * &centre } else { leaf.clone() });
     let x = Rng::new(1).normal([2, 64, 32, 32]);
+    // The first row and the first channel stay as they are.
     let louder = concat([x.slice(2, ..1), 1e4 * x.slice(2, 1..)], 2);
+    let louder = concat([x.slice(1, ..1), louder.slice(1, 1..)], 1);
     let [quiet, loud] = [&x, &louder].map(|x| layer.apply(x, &masked, &st));
     assert_eq!(quiet?.0.slice(2, ..1), loud?.0.slice(2, ..1));
 
-    // With one filter left whole, it takes the option to keep the others exact.
-    let ps = ps.zip_leaves(&masked, |whole, masked| {
-        concat([whole.slice(0, ..1), masked.slice(0, 1..)], 0)
+    // With the first channel's filters left whole, it takes the option to keep the others exact.
+    let ps = ps.zip_leaves(&masked, |whole, masked| match whole.rank() {
+        4 => concat([whole.slice(1, ..1), masked.slice(1, 1..)], 1),
+        _ => whole.clone(),
     })?;
     let options = CompileOptions::new().winograd(false);
     let predictor = Predictor::new(layer.clone(), &ps, &st)?.compile_options(options);
-    let first_row = |x: &Tensor| Ok(predictor.call(x)?.slice(1, 1..).slice(2, ..1));
+    let first_row = |x: &Tensor| Ok(predictor.call(x)?.slice(2, ..1));
     assert_eq!(first_row(&x)?, first_row(&louder)?);
     assert_eq!(jvp(first_row, &x, &x)?.1, jvp(first_row, &x, &louder)?.1);
 
     let capturing = |x: &Tensor| {
         let (layer, st, x) = (layer.clone(), st.clone(), x.clone());
-        compile(move |ps| Ok(layer.apply(&x, ps, &st)?.0.slice(1, 1..).slice(2, ..1)))
+        compile(move |ps| Ok(layer.apply(&x, ps, &st)?.0.slice(2, ..1)))
             .compile_options(options)
             .call(&ps)
     };

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use luxel_lib_kernels::Cpu;
 use luxel_lib_kernels::internal::tuning::*;
 use luxel_lib_kernels::internal::{Array, ConvOptions, Fused, Primitive};
+use luxel_lib_kernels::{Cpu, DType};
 use proptest::prelude::*;
 
 use crate::support::*;
@@ -12,6 +12,11 @@ use crate::support::*;
 const X: usize = 0;
 const WEIGHT: usize = 1;
 const Y: usize = 2;
+
+/// The inputs of the kernel whose result has this role.
+fn given(role: usize) -> [usize; 2] {
+    [[Y, WEIGHT], [X, Y], [X, WEIGHT]][role]
+}
 
 /// Channels are counted within a group.
 #[derive(Clone, Debug)]
@@ -57,22 +62,25 @@ impl Conv {
     }
 
     fn check(&self, role: usize, mut draw: Draw) {
-        let (options, [_, taps, positions]) = (self.options(), self.sliding.lens());
-        let (primitive, given, terms) = match role {
-            Y => (Primitive::Conv(options), [X, WEIGHT], self.inputs * taps),
-            WEIGHT => (Primitive::ConvWeightGradient(options), [X, Y], self.batch * positions),
-            _ => {
-                let space = self.shape(X)[2..].into();
-                (Primitive::ConvInputGradient { options, space }, [Y, WEIGHT], self.outputs * taps)
-            }
-        };
-        let image = draw.array(&self.shape(given[0]));
+        let image = draw.array(&self.shape(given(role)[0]));
         // The other factor meets the padding, which the reference skips, so it must be finite.
         if draw.fill == Fill::Special {
             draw.fill = Fill::Fractions;
         }
-        let inputs = [&image, &draw.array(&self.shape(given[1]))];
-        let reference = |values: &[Vec<f64>]| self.naive(role, given, values);
+        self.check_on(role, [&image, &draw.array(&self.shape(given(role)[1]))]);
+    }
+
+    fn check_on(&self, role: usize, inputs: [&Array; 2]) {
+        let (options, [_, taps, positions]) = (self.options(), self.sliding.lens());
+        let (primitive, terms) = match role {
+            Y => (Primitive::Conv(options), self.inputs * taps),
+            WEIGHT => (Primitive::ConvWeightGradient(options), self.batch * positions),
+            _ => {
+                let space = self.shape(X)[2..].into();
+                (Primitive::ConvInputGradient { options, space }, self.outputs * taps)
+            }
+        };
+        let reference = |values: &[Vec<f64>]| self.naive(role, given(role), values);
         check(&primitive, &inputs, &Expected::sums(&self.shape(role), &inputs, terms, &reference));
     }
 
@@ -253,6 +261,39 @@ fn an_infinity_among_many_channels_reaches_only_its_windows() {
         let y = conv.naive(Y, [X, WEIGHT], &inputs.map(values));
         assert_eq!(y.iter().filter(|y| y.is_infinite()).count(), 9 * 32);
         check(&primitive, &inputs, &Expected::exactly(&conv.shape(Y), dtype, y));
+    }
+}
+
+#[test]
+fn filters_that_repeat_one_faint_tap() {
+    let slides = [(1, 0), (0, 1)].map(|padding| Slide { padding, ..same(8) });
+    let draw =
+        Draw { rng: SplitMix(7253509142703609627), ..Draw::new(DType::F32, Fill::Fractions) };
+    Conv { batch: 4, groups: 2, ..Conv::new(12, 10, &slides) }
+        .check(X, draw.laid_out(Layout::Cropped, Layout::FirstBroadcast));
+}
+
+#[test]
+fn a_faint_tap_keeps_its_digits_at_the_border() {
+    // With this padding, each corner of the result meets one tap.
+    for (role, padding, kept) in [(Y, (2, 2), 0), (X, (0, 0), 1)] {
+        let slides = [Slide { padding, ..same(8) }; 2];
+        for (inputs, outputs) in [(12, 10), (136, 24), (24, 136)] {
+            let conv = Conv { batch: 4, groups: 2, ..Conv::new(inputs, outputs, &slides) };
+            let (shape, mut draw) = (conv.shape(WEIGHT), Draw::new(DType::F32, Fill::Fractions));
+            let channels = [outputs, inputs];
+            for (tap, scale) in [(0, 1e-3), (8, 1e-6)] {
+                let mut weight = values(&draw.array(&shape));
+                // Only the last channel of the last group is faint.
+                for (index, filter) in weight.chunks_mut(9).enumerate().skip(outputs * inputs) {
+                    if [index / inputs % outputs, index % inputs][kept] == channels[kept] - 1 {
+                        filter[tap] *= scale;
+                    }
+                }
+                let image = draw.array(&conv.shape(given(role)[0]));
+                conv.check_on(role, [&image, &array(&weight, &shape, draw.dtype)]);
+            }
+        }
     }
 }
 

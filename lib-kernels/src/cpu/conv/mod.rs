@@ -102,12 +102,6 @@ impl Conv {
         [0, 1, 2].map(|axis| Sweep::forward(self.axes[axis], self.y.space[axis]))
     }
 
-    /// Whether some tap is zero in every filter. Winograd's roundings would leak the input that it hides.
-    fn is_masked<T: Real>(&self, weight: &[T]) -> bool {
-        let taps = self.x.weight_stride;
-        (0..taps).any(|tap| weight.iter().skip(tap).step_by(taps).all(|&w| w == T::ZERO))
-    }
-
     fn forward_phases(&self) -> [Vec<Sweep>; 3] {
         self.forward_sweeps().map(|sweep| vec![sweep])
     }
@@ -198,10 +192,14 @@ impl Conv {
         epilogue: Epilogue<T>,
     ) -> Result<()> {
         let winograd = Winograd::new::<T>(self, [from, to], sweeps);
-        let winograd = winograd.filter(|_| !self.is_masked(weight));
+        let is_accurate = || winograd.is_some_and(|winograd| !winograd.has_faint_tap(weight));
         let is_done = match (winograd.and_then(ByChannels::new), winograd.filter(Winograd::pays)) {
-            (Some(by_channels), _) => by_channels.run(source, weight, out, epilogue)?,
-            (None, Some(by_tiles)) => by_tiles.run(source, weight, out, epilogue)?,
+            (Some(by_channels), _) => {
+                is_accurate() && by_channels.run(source, weight, out, epilogue)?
+            }
+            (None, Some(by_tiles)) => {
+                is_accurate() && by_tiles.run(source, weight, out, epilogue)?
+            }
             (None, None) => false,
         };
         if is_done {

@@ -35,11 +35,10 @@ impl Winograd<'_> {
         out: &mut [T],
         layout: FilterLayout,
     ) {
-        let (&Self { conv, from, to, lanes, .. }, mut taps) =
+        let (&Self { conv, from, lanes, .. }, mut taps) =
             (self, [T::ZERO; MAX_LANES * STRIP_COLUMNS]);
         for (output, out) in outputs.zip(out.chunks_exact_mut(layout.output_stride)) {
-            let start = output / to.channels * conv.y.channels * conv.y.weight_stride
-                + output % to.channels * to.weight_stride;
+            let start = self.first_filter(output);
             let filters =
                 Matrix { data: &weight[start..], row_stride: 1, column_stride: from.weight_stride };
             for part in pieces(inputs.clone(), STRIP_COLUMNS) {

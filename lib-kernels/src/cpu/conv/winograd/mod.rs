@@ -5,6 +5,7 @@
 //! is thrown away, and computed directly.
 
 mod by_channels;
+mod faint_taps;
 mod filters;
 mod forward;
 mod tiles;
@@ -69,6 +70,13 @@ impl<'a> Winograd<'a> {
         let for_run = RUN_COST / from.channels as f64 + RUN_COST / to.channels as f64;
         let cost = (POINTS * vectors) as f64 + runs * for_run + FILTER_COST;
         cost < (9 * conv.batch * to.plane_len()) as f64 / lanes as f64
+    }
+
+    /// Where in the weight an output channel's filters begin. The outputs are counted through all groups.
+    fn first_filter(&self, output: usize) -> usize {
+        let Self { conv, to, .. } = *self;
+        output / to.channels * conv.y.channels * conv.y.weight_stride
+            + output % to.channels * to.weight_stride
     }
 
     /// How many blocks of `STRIP_COLUMNS` tiles each group has.
