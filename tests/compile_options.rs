@@ -64,17 +64,19 @@ fn without_winograd_a_zero_tap_hides_its_input_exactly() -> Result<()> {
     let centre = Tensor::from([[0_f32, 0.0, 0.0], [0.0, 1.0, 0.0], [0.0, 0.0, 0.0]]);
     let masked = ps.map_leaves(|leaf| if leaf.rank() == 4 { leaf * &centre } else { leaf.clone() });
     let x = Rng::new(1).normal([2, 64, 32, 32]);
-    // The first row and the first channel stay as they are.
+    // The first row and half of the channels stay as they are.
     let louder = concat([x.slice(2, ..1), 1e4 * x.slice(2, 1..)], 2);
-    let louder = concat([x.slice(1, ..1), louder.slice(1, 1..)], 1);
+    let louder = concat([x.slice(1, ..32), louder.slice(1, 32..)], 1);
     let [quiet, loud] = [&x, &louder].map(|x| layer.apply(x, &masked, &st));
     assert_eq!(quiet?.0.slice(2, ..1), loud?.0.slice(2, ..1));
 
-    // With the first channel's filters left whole, it takes the option to keep the others exact.
+    // With those channels' filters left whole, it takes the option to keep the others exact.
     let ps = ps.zip_leaves(&masked, |whole, masked| match whole.rank() {
-        4 => concat([whole.slice(1, ..1), masked.slice(1, 1..)], 1),
+        4 => concat([whole.slice(1, ..32), masked.slice(1, 32..)], 1),
         _ => whole.clone(),
     })?;
+    let [quiet, loud] = [&x, &louder].map(|x| layer.apply(x, &ps, &st));
+    assert_ne!(quiet?.0.slice(2, ..1), loud?.0.slice(2, ..1));
     let options = CompileOptions::new().winograd(false);
     let predictor = Predictor::new(layer.clone(), &ps, &st)?.compile_options(options);
     let first_row = |x: &Tensor| Ok(predictor.call(x)?.slice(2, ..1));
