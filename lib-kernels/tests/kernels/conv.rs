@@ -271,6 +271,10 @@ fn filters_that_repeat_one_faint_tap() {
         Draw { rng: SplitMix(7253509142703609627), ..Draw::new(DType::F32, Fill::Fractions) };
     Conv { batch: 4, groups: 2, ..Conv::new(12, 10, &slides) }
         .check(X, draw.laid_out(Layout::Cropped, Layout::FirstBroadcast));
+
+    // A constant image makes the terms equal, so that their roundings add up however many they are.
+    let draw = Draw { rng: SplitMix(2286), ..draw }.laid_out(Layout::Splat, Layout::FirstBroadcast);
+    Conv { batch: 3, ..Conv::new(10, 32, &[Slide::new(8, 3); 2]) }.check(X, draw);
 }
 
 #[test]
@@ -286,7 +290,11 @@ fn a_faint_tap_keeps_its_digits_at_the_border() {
                 let mut weight = values(&draw.array(&shape));
                 // Only the last channel of the last group is faint.
                 for (index, filter) in weight.chunks_mut(9).enumerate().skip(outputs * inputs) {
-                    if [index / inputs % outputs, index % inputs][kept] == channels[kept] - 1 {
+                    let place = [index / inputs % outputs, index % inputs];
+                    if place[1 - kept] < 2 {
+                        // Nearly dead channels come first, and their taps are balanced.
+                        filter.iter_mut().for_each(|tap| *tap *= scale);
+                    } else if place[kept] == channels[kept] - 1 {
                         filter[tap] *= scale;
                     }
                 }
