@@ -35,7 +35,7 @@ fn dense_solve(matrix: &Tensor, side: &Tensor, is_strict: bool) -> Result<Tensor
     let is_regular = r.diagonal(0).abs().greater(epsilon(side).powf(0.75) * r.abs().max(0)).all(..);
     let mut r = is_regular.select(r, eye);
     if is_strict {
-        let message = "the solution has no derivative, since its Jacobian is singular or not finite; for a fit, the data do not determine the parameters";
+        let message = "the solution has no derivative, since its Jacobian is singular or not finite; for a fit, the data determine the parameters too weakly or not at all";
         r = checked(&r, &is_regular, &(), move |()| {
             Ok(Error::numerical(NumericalFault::Singular, message))
         })?;

@@ -7,6 +7,10 @@ pub fn epsilon(x: &Tensor) -> f64 {
     if x.dtype() == DType::F32 { f32::EPSILON.into() } else { f64::EPSILON }
 }
 
+pub fn least_normal(x: &Tensor) -> f64 {
+    if x.dtype() == DType::F32 { f32::MIN_POSITIVE.into() } else { f64::MIN_POSITIVE }
+}
+
 /// A relative tolerance that rounding leaves room for.
 pub fn default_tolerance(x: &Tensor) -> f64 {
     if x.dtype() == DType::F32 { 1e-5 } else { 1e-10 }

@@ -289,3 +289,74 @@ fn a_root_of_terms_that_cancel_is_found_again_from_itself() -> Result<()> {
     assert_close(&vmap(twice, &p)?, &p.log1p(), 1e-15);
     Ok(())
 }
+
+#[test]
+fn a_start_at_any_distance_from_a_pole_ends_on_a_root_or_fails() -> Result<()> {
+    type Equation = fn(&Tensor) -> Tensor;
+    let cases: [(Equation, f64); 4] = [
+        (|x| 1.0 / (x - 1.0) - 1.0, 2.0),
+        (|x| 1.0 / (x - 1.0).square() - 1.0, 2.0),
+        (|x| 1.0 / (x - 1.0) - x.exp(), 1.278_464_542_761_074),
+        (|x| 1.0 / (x - 1.0).square() + x.pow(4.0), f64::NAN),
+    ];
+    for (f, root) in cases {
+        for (dtype, nearest) in [(F64, -36.0), (F32, -15.0)] {
+            let starts = (1.0 + Tensor::linspace(nearest, -4.0, 100, F64).exp()).cast(dtype);
+            for method in [Method::newton(), Method::newton().tolerances(1e-3, 0.0)] {
+                // The second equation is far larger, and converges slowly.
+                let pair = Root::new(method, move |[x, y]: &[Tensor; 2], ()| {
+                    Ok([f(x), 1e15 * (y - 1.0).square()])
+                });
+                let both = vmap(|x| pair.solution(&[x.clone(), x.full_like(1.9)], &()), &starts)?;
+                let is_wrong = both.is_ok() & !(&both.value[0] - root).abs().less(2e-3);
+                assert_eq!(is_wrong.any(..).item()?, 0.0, "{root} in {dtype}");
+
+                let alone = Root::new(method, move |x: &Tensor, ()| Ok(f(x)));
+                let found = vmap(|x| alone.solution(x, &()), &starts)?;
+                if root.is_nan() {
+                    assert_eq!(found.is_ok().any(..).item()?, 0.0, "{dtype}");
+                } else {
+                    assert_eq!(found.is_ok().all(..).item()?, 1.0, "{root} in {dtype}");
+                    assert_close(&found.value, &starts.cast(F64).full_like(root), 1e-3);
+                }
+            }
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn neither_a_lucky_jump_nor_another_equation_vouches_for_a_root() -> Result<()> {
+    use std::f64::consts::PI;
+    for (dtype, large) in [(F64, 1e7), (F32, 1e3)] {
+        let positive =
+            Root::new(Method::newton(), |x: &Tensor, ()| Ok((5.0 * x.cos()).exp() + 0.1));
+        let starts = (PI * Tensor::linspace(1.0, 40.0, 40, F64)).cast(dtype);
+        assert_eq!(vmap(|x| positive.solution(x, &()), &starts)?.is_ok().any(..).item()?, 0.0);
+
+        let mixed = Root::new(Method::newton(), move |[x, y]: &[Tensor; 2], ()| {
+            Ok([x.cos() - 2.0, y * y - 2.0 * large * large])
+        });
+        assert!(mixed.solve(&[PI, large].map(|x| Tensor::from(x).cast(dtype)), &()).is_err());
+    }
+    Ok(())
+}
+
+#[test]
+fn roots_near_the_ends_of_the_domain_or_of_the_floats_are_accepted() -> Result<()> {
+    let logit = Root::new(Method::newton(), |x: &Tensor, p: &Tensor| Ok((x / (1.0 - x)).log() - p));
+    let p = Tensor::linspace(-12.0, 12.0, 400, F32);
+    let roots = p.cast(F64).sigmoid();
+    assert_close(&vmap(|(x, p)| logit.solve(x, p), &(roots.cast(F32), p))?, &roots, 1e-6);
+
+    // Each unknown is the same share of the one before, until they underflow.
+    let chain = Root::new(Method::newton(), |u: &Tensor, first: &Tensor| {
+        let (before, after) = ([first.clone(), u.slice(0, ..99)], [u.slice(0, 1..), 0.0 * first]);
+        Ok(3.0 * u - concat(before, 0) - concat(after, 0))
+    });
+    let found = chain.solve(&Tensor::zeros([100], F32), &Tensor::ones([1], F32))?;
+    let share = (3.0 - 5_f64.sqrt()) / 2.0;
+    let powers = Tensor::linspace(1.0, 80.0, 80, F64);
+    assert_close(&(found.slice(0, ..80).cast(F64).log() / share.ln()), &powers, 1e-4);
+    Ok(())
+}

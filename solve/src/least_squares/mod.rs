@@ -148,7 +148,7 @@ impl<X: Tree + Send + Sync + 'static, D: Tree + Send + Sync + 'static> LeastSqua
     /// # Errors
     ///
     /// Those of the residuals, an impossible option, and one of kind `NotFinite` unless it converges. A derivative
-    /// gives that too if the data do not determine the parameters.
+    /// gives that too if the data determine the parameters too weakly, or not at all.
     pub fn solve(&self, start: &X, data: &D) -> Result<X> {
         let context = (start.clone(), data.clone());
         let (solution, _) = self.whole.call(&stop_gradient(&context))?;

@@ -2,6 +2,7 @@
 
 mod anderson;
 mod bracket;
+mod evidence;
 mod method;
 mod newton;
 mod runaway;

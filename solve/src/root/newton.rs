@@ -1,10 +1,11 @@
 //! Newton's method, with a line search on the residual's norm.
 
-use luxel_ad::{cond, jacobian, jvp};
+use luxel_ad::{jacobian, jvp};
 use luxel_core::{Result, Tensor, Tree, stack};
 use luxel_device_utils::Transfer;
 
-use super::{Method, runaway};
+use super::Method;
+use super::evidence::{Trusted, probes_show_root};
 use crate::function::{Function, Shared, iterate, or_nan, value_or_nan};
 use crate::krylov::{self, Krylov};
 use crate::solution::{Progress, Solution, Status};
@@ -26,6 +27,7 @@ const ROUNDINGS: [f64; 2] = [2.0, 32.0];
 struct Iterate {
     x: Tensor,
     residual: Tensor,
+    trusted: Trusted,
     progress: Progress,
 }
 
@@ -84,7 +86,6 @@ pub fn solve<C: Shared>(
     let epsilon = epsilon(start);
     // A root at zero has no size of its own, although constants in the equations leave it a rounding error.
     let least_step = 16.0 * epsilon * largest(start).minimum(1.0);
-    let small_residual = epsilon.powf(0.25) * first_residual.abs();
     let newton_step = |old: &Iterate| {
         let (own, at) = (f.clone(), (old.x.clone(), old.residual.clone(), context.clone()));
         let rows = or_nan(move |at| linearised(&own, method.krylov, at), &at)?;
@@ -133,13 +134,10 @@ pub fn solve<C: Shared>(
         let is_rounding = step.abs().less_equal(epsilon.sqrt() * old.x.abs() + &least_step).all(..)
             | excess(&residual, ROUNDINGS[1]).equal(0.0);
         let seems_done = is_short | before.equal(0.0) | (is_rounding & !&is_accepted);
-        let is_in_doubt =
-            &seems_done & is_finite(&step) & residual.abs().greater(&small_residual).any(..);
-        let is_done = cond(
-            &is_in_doubt,
-            || runaway::follows_slope(f, [&old.x, &old.residual, &step, &rounding], context),
-            || Ok(seems_done),
-        )?;
+        let trusted = old.trusted.after_step(&old.residual, &residual);
+        let doubts = trusted.doubts(&x, &residual) & &seems_done & is_finite(&step);
+        let at = [&old.x, &old.residual, &step, &rounding];
+        let is_done = seems_done & probes_show_root(f, at, &doubts, context)?;
         let has_converged = is_done | residual.equal(0.0).all(..);
         let progress = (progress
             .ended(&step.is_nan().any(..), Status::NotFinite)
@@ -147,13 +145,14 @@ pub fn solve<C: Shared>(
         .ended(&has_converged, Status::Converged)
         .ended(&!is_accepted, Status::NoProgress)
         .limited(method.max_steps);
-        Ok(Iterate { x, residual, progress })
+        Ok(Iterate { x, residual, trusted, progress })
     };
     let progress = Progress::new(start, first_residual).limited(method.max_steps);
+    let trusted = Trusted::new(start, first_residual);
     let last = iterate(
         |it| it.progress.is_running(),
         newton_step,
-        &Iterate { x: start.clone(), residual: first_residual.clone(), progress },
+        &Iterate { x: start.clone(), residual: first_residual.clone(), trusted, progress },
     )?;
     Ok(last.progress.solution(last.x, norm(&last.residual)))
 }
