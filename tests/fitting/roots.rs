@@ -360,3 +360,41 @@ fn roots_near_the_ends_of_the_domain_or_of_the_floats_are_accepted() -> Result<(
     assert_close(&(found.slice(0, ..80).cast(F64).log() / share.ln()), &powers, 1e-4);
     Ok(())
 }
+
+/// The large terms cancel exactly, and leave each equation a residual of another size, far below its rounding.
+#[test]
+fn a_source_that_decays_below_rounding_is_no_obstacle() -> Result<()> {
+    for (dtype, tolerance) in [(F64, 1e-13), (F32, 1e-6)] {
+        let k = (-Tensor::linspace(0.0, 80.0, 32, F64)).exp();
+        let decay = Root::new(Method::newton(), |u: &Tensor, k: &Tensor| Ok(u - 1.0 + k * u));
+        let found = decay.solve(&Tensor::ones([32], dtype), &k.cast(dtype))?;
+        assert_close(&found, &(1.0 / (1.0 + k)), tolerance);
+
+        // Heat is conserved on a ring.
+        let heat = Root::new(Method::newton(), |u: &Tensor, source: &Tensor| {
+            Ok(u - 300.0 - 0.5 * (u.roll(0, 1) + u.roll(0, -1) - 2.0 * u) - source)
+        });
+        let widths = Tensor::linspace(0.05, 0.2, 20, F64).unsqueeze(1);
+        let sources = 10.0 * (-(Tensor::linspace(-1.0, 1.0, 64, F64) / widths).square()).exp();
+        let found = vmap(|q| heat.solve(&q.full_like(300.0), q), &sources.cast(dtype))?;
+        assert_close(&found.mean(1), &(300.0 + sources.mean(1)), tolerance);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_cusp_above_zero_is_no_root_although_the_function_rises_around_it() -> Result<()> {
+    let cases: [fn(&Tensor) -> Tensor; 3] = [
+        |x| (x * x - 1e4).sqrt() + 100.0,
+        |x| (x - 100.0).sqrt() + (x - 100.0) + 1.0,
+        |x| (x - 100.0).abs().sqrt() + 0.01 * (x - 100.0).abs() + 1.0,
+    ];
+    for (f, dtype) in cases.into_iter().flat_map(|f| [(f, F64), (f, F32)]) {
+        for method in [Method::newton(), Method::newton().tolerances(1e-3, 0.0)] {
+            let root = Root::new(method, move |x: &Tensor, ()| Ok(f(x)));
+            let starts = Tensor::linspace(100.1, 300.0, 200, dtype);
+            assert_eq!(vmap(|x| root.solution(x, &()), &starts)?.is_ok().any(..).item()?, 0.0);
+        }
+    }
+    Ok(())
+}

@@ -2,10 +2,11 @@
 
 mod anderson;
 mod bracket;
-mod evidence;
 mod method;
 mod newton;
+mod probes;
 mod runaway;
+mod trusted;
 
 use std::fmt;
 use std::sync::Arc;

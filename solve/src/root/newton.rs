@@ -5,7 +5,8 @@ use luxel_core::{Result, Tensor, Tree, stack};
 use luxel_device_utils::Transfer;
 
 use super::Method;
-use super::evidence::{Trusted, probes_show_root};
+use super::probes::probe;
+use super::trusted::Trusted;
 use crate::function::{Function, Shared, iterate, or_nan, value_or_nan};
 use crate::krylov::{self, Krylov};
 use crate::solution::{Progress, Solution, Status};
@@ -74,6 +75,7 @@ struct Search {
     x: Tensor,
     residual: Tensor,
     is_accepted: Tensor,
+    has_left_domain: Tensor,
     trials: Tensor,
 }
 
@@ -106,6 +108,7 @@ pub fn solve<C: Shared>(
             let is_accepted = (falls | &is_short) & is_finite(&residual);
             Ok(Search {
                 share: 0.5 * &search.share,
+                has_left_domain: &search.has_left_domain | !is_finite(&residual),
                 x,
                 residual,
                 is_accepted,
@@ -119,12 +122,14 @@ pub fn solve<C: Shared>(
         let [share, trials] = [1.0, 0.0].map(|value| number(start, value));
         let first = Search {
             is_accepted: share.equal(0.0),
+            has_left_domain: share.equal(0.0),
             share,
             x: old.x.clone(),
             residual: old.residual.clone(),
             trials,
         };
-        let Search { x, residual, is_accepted, trials, .. } = iterate(goes_on, trial, &first)?;
+        let Search { x, residual, is_accepted, has_left_domain, trials, .. } =
+            iterate(goes_on, trial, &first)?;
         let [x, residual] =
             chosen(&is_accepted, &[x, residual], &[old.x.clone(), old.residual.clone()])?;
 
@@ -137,7 +142,9 @@ pub fn solve<C: Shared>(
         let trusted = old.trusted.after_step(&old.residual, &residual);
         let doubts = trusted.doubts(&x, &residual) & &seems_done & is_finite(&step);
         let at = [&old.x, &old.residual, &step, &rounding];
-        let is_done = seems_done & probes_show_root(f, at, &doubts, context)?;
+        let probed = probe(f, at, [&doubts, &has_left_domain], context)?;
+        progress.evaluations += 2.0 * probed.pairs;
+        let is_done = seems_done & !probed.doubts.any(..);
         let has_converged = is_done | residual.equal(0.0).all(..);
         let progress = (progress
             .ended(&step.is_nan().any(..), Status::NotFinite)
