@@ -29,6 +29,11 @@ pub fn zeros(shape: impl AsRef<[usize]>, like: &Tensor) -> Tensor {
     number(like, 0.0).broadcast_to(shape)
 }
 
+/// An angle for each element of `x`. Their sines and cosines are weights with no pattern.
+pub fn uneven_angles(x: &Tensor) -> Result<Tensor> {
+    Ok(Tensor::arange(x.len()).cast(x.dtype()).to_device(&x.device())?.square())
+}
+
 /// A divisor that turns 0 / 0 into 0.
 pub fn or_one(x: &Tensor) -> Tensor {
     x.equal(0.0).select(1.0, x)

@@ -2,7 +2,6 @@
 
 use luxel_ad::{jacobian, jvp};
 use luxel_core::{Result, Tensor, Tree, stack};
-use luxel_device_utils::Transfer;
 
 use super::Method;
 use super::probes::probe;
@@ -10,7 +9,7 @@ use super::trusted::Trusted;
 use crate::function::{Function, Shared, iterate, or_nan, value_or_nan};
 use crate::krylov::{self, Krylov};
 use crate::solution::{Progress, Solution, Status};
-use crate::vector::{chosen, epsilon, is_finite, largest, norm, number};
+use crate::vector::{chosen, epsilon, is_finite, largest, norm, number, uneven_angles};
 
 /// A step must achieve this share of the fall that the linear model promises.
 const SUFFICIENT_FALL: f64 = 1e-4;
@@ -46,7 +45,7 @@ fn linearised<C: Tree>(
             krylov::solve(method.tolerance(FORCING[0]), &product, &|x| Ok(x.clone()), residual)?;
         let is_near = solution.residual_norm.less_equal(FORCING[1] * norm(residual));
         // The terms cannot cancel under both of these weightings, unless by chance.
-        let angles = Tensor::arange(x.len()).cast(x.dtype()).to_device(&x.device())?.square();
+        let angles = uneven_angles(x)?;
         let terms = product(&(x * angles.cos()))?.abs() + product(&(x * angles.sin()))?.abs();
         (
             is_near.select(&solution.value, f64::NAN),

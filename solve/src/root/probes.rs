@@ -1,10 +1,9 @@
 //! Looks for each equation's root on both sides of an iterate, along the line of Newton's step.
 
 use luxel_core::{Result, Tensor, Tree};
-use luxel_device_utils::Transfer;
 
 use crate::function::{Function, Shared, iterate, value_or_nan};
-use crate::vector::{epsilon, least_normal, number};
+use crate::vector::{epsilon, least_normal, number, uneven_angles};
 
 /// The first pair of probes goes so many of Newton's steps to each side.
 const FIRST_STEPS: f64 = 32.0;
@@ -45,7 +44,7 @@ pub fn probe<C: Shared>(
     [doubts, leaves_domain]: [&Tensor; 2],
     context: &C,
 ) -> Result<Probed> {
-    let angles = Tensor::arange(x.len()).cast(x.dtype()).to_device(&x.device())?.square();
+    let angles = uneven_angles(x)?;
     let noise = ROUNDINGS * rounding / residual.abs();
     let probe_pair = |old: &Probed| {
         let steps = FIRST_STEPS * (&old.pairs * GROWTH.ln()).exp();
