@@ -8,7 +8,7 @@ DOCS = Path(__file__).parents[2] / "docs"
 TICKS = [1, 2, 3, 5, 10, 30, 100]
 
 # The table's last two columns.
-PROCESSORS = {"Zen 3 (AVX2)": "#9db7d5", "Zen 5 (AVX-512)": "#3b6ea5"}
+PROCESSORS = {"Zen 5 (AVX-512)": "#3b6ea5", "Zen 3 (AVX2)": "#9db7d5"}
 BAR_HEIGHT = 0.42
 
 
@@ -23,12 +23,12 @@ def main() -> None:
     plt.rcParams |= {"svg.fonttype": "none", "svg.hashsalt": "luxel"}
     figure, axes = plt.subplots(figsize=(7, 9), layout="constrained")
     for column, (name, colour) in enumerate(PROCESSORS.items()):
-        ratios = {i: float(row[column]) for i, row in enumerate(found.values()) if row[column] != "-"}
-        places = [i + (column - 0.5) * BAR_HEIGHT for i in ratios]
+        ratios = [float(row[column]) for row in found.values()]
+        places = [i + (column - 0.5) * BAR_HEIGHT for i in range(len(ratios))]
         # On a logarithmic axis a bar starts from a tie.
-        lengths = [ratio - 1 for ratio in ratios.values()]
+        lengths = [ratio - 1 for ratio in ratios]
         bars = axes.barh(places, lengths, BAR_HEIGHT, left=1, color=colour, label=name)
-        labels = [f"{ratio:.{1 if ratio < 10 else 0}f}" for ratio in ratios.values()]
+        labels = [f"{ratio:.{1 if ratio < 10 else 0}f}" for ratio in ratios]
         axes.bar_label(bars, labels, padding=3, fontsize=8)
     axes.set_yticks(range(len(found)), list(found))
     axes.legend(loc="upper right", frameon=False)
