@@ -100,7 +100,7 @@ pub struct Solution<X> {
     pub residual_norm: Tensor,
     /// The steps that were taken, as `i64`.
     pub steps: Tensor,
-    /// How often the function was called, counting a Jacobian as once, as `i64`.
+    /// How often the iteration called the function, counting a Jacobian as once, as `i64`.
     pub evaluations: Tensor,
 }
 

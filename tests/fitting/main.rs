@@ -6,6 +6,7 @@ mod krylov;
 mod least_squares;
 mod posteriors;
 mod roots;
+mod roots_in_rounding;
 #[path = "../support/mod.rs"]
 mod support;
 

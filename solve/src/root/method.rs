@@ -57,8 +57,11 @@ impl Method {
 
     /// The error that is allowed in numbers of this size.
     pub(super) fn allowed(self, size: &Tensor) -> Tensor {
-        let [relative, absolute] = self.tolerances.unwrap_or([default_tolerance(size), 0.0]);
-        absolute + relative * size
+        self.tolerances.map_or(0.0, |[_, absolute]| absolute) + self.relative_tolerance(size) * size
+    }
+
+    pub(super) fn relative_tolerance(self, like: &Tensor) -> f64 {
+        self.tolerances.map_or(default_tolerance(like), |[relative, _]| relative)
     }
 
     pub(super) fn check(self) -> Result<()> {

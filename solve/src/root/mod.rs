@@ -2,11 +2,14 @@
 
 mod anderson;
 mod bracket;
+mod linearised;
 mod method;
 mod newton;
+mod plateau;
 mod probes;
 mod runaway;
 mod trusted;
+mod vanishing;
 
 use std::fmt;
 use std::sync::Arc;

@@ -1,15 +1,16 @@
 //! Newton's method, with a line search on the residual's norm.
 
-use luxel_ad::{jacobian, jvp};
-use luxel_core::{Result, Tensor, Tree, stack};
+use luxel_core::{Result, Tensor, Tree};
 
 use super::Method;
+use super::linearised::{Linearised, linearise};
+use super::plateau::is_on_plateau;
 use super::probes::probe;
 use super::trusted::Trusted;
-use crate::function::{Function, Shared, iterate, or_nan, value_or_nan};
-use crate::krylov::{self, Krylov};
+use super::vanishing::with_exact_zeros;
+use crate::function::{Function, Shared, iterate, value_or_nan};
 use crate::solution::{Progress, Solution, Status};
-use crate::vector::{chosen, epsilon, is_finite, largest, norm, number, uneven_angles};
+use crate::vector::{chosen, epsilon, is_finite, largest, norm, number};
 
 /// A step must achieve this share of the fall that the linear model promises.
 const SUFFICIENT_FALL: f64 = 1e-4;
@@ -17,54 +18,23 @@ const SUFFICIENT_FALL: f64 = 1e-4;
 /// The line search gives up at this share of Newton's step, if rounding has not stopped it before.
 const SHORTEST_SHARE: f64 = 1e-30;
 
-/// An iterative solve for a step aims at the first share of the residual, and must reach the second.
-const FORCING: [f64; 2] = [1e-4, 0.1];
-
 /// An equation is met to within so many roundings of its terms. The second count holds once no step helps.
 const ROUNDINGS: [f64; 2] = [2.0, 32.0];
+
+/// Rounding can hide the residual of an ill-conditioned system far from any root, but not its step. So the steps
+/// must also have shrunk to this relative size.
+const LARGEST_LAST_STEP: f64 = 1e-3;
 
 #[derive(Clone, Tree)]
 struct Iterate {
     x: Tensor,
     residual: Tensor,
+    /// These three are from the step that led here.
+    relative_step: Tensor,
+    rounding: Tensor,
+    is_short: Tensor,
     trusted: Trusted,
     progress: Progress,
-}
-
-/// Two rows: Newton's step, and the size of each equation's terms, |J| |x|. The step is NaN if the Jacobian is not
-/// finite, and infinite if that is singular.
-fn linearised<C: Tree>(
-    f: &Function<C>,
-    krylov: Option<Krylov>,
-    (x, residual, context): &(Tensor, Tensor, C),
-) -> Result<Tensor> {
-    let f = |x: &Tensor| f(x, context);
-    let (step, terms, has_slopes) = if let Some(method) = krylov {
-        let product = |dx: &Tensor| Ok(jvp(f, x, dx)?.1);
-        let solution =
-            krylov::solve(method.tolerance(FORCING[0]), &product, &|x| Ok(x.clone()), residual)?;
-        let is_near = solution.residual_norm.less_equal(FORCING[1] * norm(residual));
-        // The terms cannot cancel under both of these weightings, unless by chance.
-        let angles = uneven_angles(x)?;
-        let terms = product(&(x * angles.cos()))?.abs() + product(&(x * angles.sin()))?.abs();
-        (
-            is_near.select(&solution.value, f64::NAN),
-            terms,
-            solution.status.not_equal(Status::NotFinite.code()),
-        )
-    } else {
-        let matrix = jacobian(f, x)?;
-        let step = if x.len() == 1 {
-            residual / matrix.reshape([1])
-        } else {
-            matrix.solve_or_nan(residual)?
-        };
-        (step, (&matrix * x).abs().sum(1), is_finite(&matrix))
-    };
-    Ok(stack(
-        [has_slopes.select(is_finite(&step).select(-step, f64::INFINITY), f64::NAN), terms],
-        0,
-    ))
 }
 
 #[derive(Clone, Tree)]
@@ -85,26 +55,31 @@ pub fn solve<C: Shared>(
     context: &C,
 ) -> Result<Solution<Tensor>> {
     let epsilon = epsilon(start);
-    // A root at zero has no size of its own, although constants in the equations leave it a rounding error.
-    let least_step = 16.0 * epsilon * largest(start).minimum(1.0);
     let newton_step = |old: &Iterate| {
-        let (own, at) = (f.clone(), (old.x.clone(), old.residual.clone(), context.clone()));
-        let rows = or_nan(move |at| linearised(&own, method.krylov, at), &at)?;
-        let (step, rounding) = (rows.at(0, 0), epsilon * rows.at(0, 1));
-        let is_short = step.abs().less_equal(method.allowed(&old.x.abs())).all(..);
+        // An unknown at zero has no size of its own, although constants and other unknowns leave it a rounding error.
+        let least_step = 16.0 * epsilon * largest(start).maximum(largest(&old.x)).minimum(1.0);
+        let Linearised { step, rounding, negligible, relative_step } =
+            linearise(f, method.krylov, [&old.x, &old.residual, &least_step], context)?;
+        let each_is_short = step.abs().less_equal(method.allowed(&old.x.abs()));
+        let is_short = each_is_short.all(..);
         // One equation's rounding must not hide the progress of another.
-        let excess = |residual: &Tensor, roundings: f64| {
-            norm(&(residual.abs() - roundings * &rounding).relu())
+        let excess = |residual: &Tensor| norm(&(residual.abs() - ROUNDINGS[0] * &rounding).relu());
+        let is_noise = |residual: &Tensor| {
+            residual.abs().less_equal(ROUNDINGS[1] * &rounding + &negligible).all(..)
         };
-        let before = excess(&old.residual, ROUNDINGS[0]);
+        let before = excess(&old.residual);
+        // Where the residual is noise, only the steps can show progress.
+        let shrinks = relative_step.less(&old.relative_step);
+        let refines = &shrinks & is_noise(&old.residual);
 
         let trial = |search: &Search| {
             let x = &old.x + &search.share * &step;
             let residual = value_or_nan(f, &x, context)?;
-            let after = excess(&residual, ROUNDINGS[0]);
+            let after = excess(&residual);
             let falls =
                 after.less((1.0 - SUFFICIENT_FALL * &search.share) * &before) | after.equal(0.0);
-            let is_accepted = (falls | &is_short) & is_finite(&residual);
+            let is_accepted =
+                (falls | &is_short | (&refines & is_noise(&residual))) & is_finite(&residual);
             Ok(Search {
                 share: 0.5 * &search.share,
                 has_left_domain: &search.has_left_domain | !is_finite(&residual),
@@ -135,9 +110,15 @@ pub fn solve<C: Shared>(
         let mut progress = old.progress.clone();
         progress.steps += is_accepted.cast(start.dtype());
         progress.evaluations += trials + 1.0;
+        let is_small = relative_step.less_equal(LARGEST_LAST_STEP);
         let is_rounding = step.abs().less_equal(epsilon.sqrt() * old.x.abs() + &least_step).all(..)
-            | excess(&residual, ROUNDINGS[1]).equal(0.0);
-        let seems_done = is_short | before.equal(0.0) | (is_rounding & !&is_accepted);
+            | (is_noise(&residual) & &is_small);
+        // Large steps that only follow noise would end in a small one by chance.
+        let is_large = largest(&step).greater(LARGEST_LAST_STEP * largest(&old.x));
+        let wanders = before.equal(0.0) & !&shrinks & is_large;
+        let has_settled = !shrinks | relative_step.less_equal(method.relative_tolerance(start));
+        let seems_done =
+            is_short | (before.equal(0.0) & is_small & has_settled) | (is_rounding & !&is_accepted);
         let trusted = old.trusted.after_step(&old.residual, &residual);
         let doubts = trusted.doubts(&x, &residual) & &seems_done & is_finite(&step);
         let at = [&old.x, &old.residual, &step, &rounding];
@@ -149,16 +130,30 @@ pub fn solve<C: Shared>(
             .ended(&step.is_nan().any(..), Status::NotFinite)
             .ended(&!is_finite(&step), Status::Singular))
         .ended(&has_converged, Status::Converged)
-        .ended(&!is_accepted, Status::NoProgress)
+        .ended(&(!is_accepted | wanders), Status::NoProgress)
         .limited(method.max_steps);
-        Ok(Iterate { x, residual, trusted, progress })
+        Ok(Iterate {
+            x,
+            residual,
+            relative_step,
+            rounding,
+            is_short: each_is_short,
+            trusted,
+            progress,
+        })
     };
-    let progress = Progress::new(start, first_residual).limited(method.max_steps);
-    let trusted = Trusted::new(start, first_residual);
-    let last = iterate(
-        |it| it.progress.is_running(),
-        newton_step,
-        &Iterate { x: start.clone(), residual: first_residual.clone(), trusted, progress },
-    )?;
-    Ok(last.progress.solution(last.x, norm(&last.residual)))
+    let first = Iterate {
+        x: start.clone(),
+        residual: first_residual.clone(),
+        relative_step: number(start, f64::INFINITY),
+        rounding: start.zeros_like(),
+        is_short: start.zeros_like().not_equal(0.0),
+        trusted: Trusted::new(start, first_residual),
+        progress: Progress::new(start, first_residual).limited(method.max_steps),
+    };
+    let last = iterate(|it| it.progress.is_running(), newton_step, &first)?;
+    let mut solution = last.progress.solution(last.x.clone(), norm(&last.residual));
+    let is_flat = is_on_plateau(f, &solution, [start, first_residual], context)?;
+    solution.status = is_flat.select(Status::Singular.code(), &solution.status);
+    with_exact_zeros(f, solution, [start, &last.rounding, &last.is_short], &last.trusted, context)
 }
