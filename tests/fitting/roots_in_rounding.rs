@@ -113,3 +113,17 @@ fn a_root_at_zero_is_found_when_the_steps_only_near_it() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn the_dip_of_a_tiny_unknown_is_no_double_root() -> Result<()> {
+    let root = Root::new(Method::newton(), |[x, y]: &[Tensor; 2], level: &Tensor| {
+        Ok([x.exp() - 2.0, (1e15 * y - 0.01).square() + level])
+    });
+    let starts = Tensor::linspace(1e-16, 6e-15, 200, F32);
+    let from_each = |level: f32| {
+        vmap(|y| Ok(root.solution(&[y.ones_like(), y.clone()], &level.into())?.is_ok()), &starts)
+    };
+    assert_eq!(from_each(1.0)?.any(..).item()?, 0.0);
+    assert_eq!(from_each(0.0)?.all(..).item()?, 1.0);
+    Ok(())
+}

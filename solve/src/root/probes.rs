@@ -18,6 +18,9 @@ const NEAR_PAIRS: f64 = 5.0;
 /// Around a multiple root, the residual keeps its sign and rises by this factor.
 const STEEP_RISE: f64 = 4096.0;
 
+/// A residual so many times its equation's terms, |J| |x|, is at the bottom of a dip. Around that it rises too.
+const DIP: f64 = 100.0;
+
 /// Where the domain ends on one side, the other must change by this share of what the slope promises.
 const LEAST_SHARE: f64 = 0.125;
 
@@ -46,6 +49,7 @@ pub fn probe<C: Shared>(
 ) -> Result<Probed> {
     let angles = uneven_angles(x)?;
     let noise = ROUNDINGS * rounding / residual.abs();
+    let is_dip = residual.abs().greater(DIP / epsilon(x) * rounding);
     let probe_pair = |old: &Probed| {
         let steps = FIRST_STEPS * (&old.pairs * GROWTH.ln()).exp();
         // Each unknown also moves by a few roundings, and unevenly, so that no equation stands still.
@@ -64,7 +68,7 @@ pub fn probe<C: Shared>(
         let crosses = (&ahead * &behind).less(0.0) & lesser.greater(0.5 * steps.sqrt());
         let rises = has_one_side.select(
             !leaves_domain & lone.greater(1.0 + LEAST_SHARE * &steps),
-            lesser.greater(STEEP_RISE),
+            lesser.greater(STEEP_RISE) & !&is_dip,
         );
         let shows_root = (crosses | (rises & old.pairs.less(NEAR_PAIRS))) & lesser.greater(&noise);
         let shows_pole = greater.less(POLE_FALL) & steps.greater(&noise);
